@@ -1,0 +1,20 @@
+package deps
+import (
+_ "k8s.io/kubernetes/cmd/kube-scheduler/app"
+_ "sigs.k8s.io/controller-runtime"
+_ "sigs.k8s.io/controller-runtime/pkg/envtest"
+_ "github.com/openshift/api/machine/v1beta1"
+_ "github.com/openshift/cluster-autoscaler-operator/pkg/apis/autoscaling/v1"
+_ "github.com/openshift/cluster-autoscaler-operator/pkg/apis/autoscaling/v1beta1"
+_ "github.com/openshift/machine-api-operator/pkg/controller/machineset"
+_ "github.com/openshift/machine-api-operator/pkg/controller/machine"
+_ "github.com/openshift/machine-api-operator/pkg/controller/nodelink"
+_ "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
+_ "sigs.k8s.io/cluster-api/api/core/v1beta2"
+_ "sigs.k8s.io/cluster-api/api/core/v1beta1"
+_ "sigs.k8s.io/cluster-api/core/reconcilers/machineset"
+_ "github.com/robfig/cron/v3"
+_ "github.com/go-echarts/go-echarts/v2/charts"
+_ "k8s.io/cli-runtime/pkg/genericclioptions"
+_ "github.com/google/go-cmp/cmp"
+)
