@@ -1,0 +1,21 @@
+package v1alpha1
+
+// Labels, annotations and taints that Headroom defines.
+const (
+	// SchedulerName is the profile that enforces holds.
+	SchedulerName = "headroom"
+
+	// PriceAnnotation on a MachineSet or MachineDeployment gives one machine's price per hour.
+	PriceAnnotation = "headroom.dev/price-per-hour"
+
+	// ReservationsLabel, set to ReservationsAllowed on a namespace, permits exclusive bookings,
+	// reservedFor and spareNodes there.
+	ReservationsLabel   = "headroom.dev/reservations"
+	ReservationsAllowed = "allowed"
+
+	// BookedTaint (NoSchedule) keeps other schedulers' pods off an exclusive booking's nodes.
+	BookedTaint = "status-taint.cluster-autoscaler.kubernetes.io/headroom-booked"
+	// BookingLabel says which exclusive booking a node belongs to. It is written only after the
+	// node was tainted and then read back free of other pods.
+	BookingLabel = "headroom.dev/booking"
+)

@@ -1,0 +1,9 @@
+// Package manifests embeds the YAML that ships with Headroom, for the sandbox and the tests.
+package manifests
+
+import "embed"
+
+// CRDs holds crds/*.yaml: Headroom's own kinds and its copies of the upstream ones.
+//
+//go:embed crds/*.yaml
+var CRDs embed.FS

@@ -1,0 +1,108 @@
+// Package config merges HeadroomConfig, ClusterAutoscaler and the defaults into plain settings.
+package config
+
+import (
+	"regexp"
+	"time"
+)
+
+// Settings is the configuration in force, parsed and defaulted.
+type Settings struct {
+	// DryRun reports what would be done and does none of it.
+	DryRun bool
+	// ExpendableBelow is the priority under which a pod takes no room and earns no node.
+	ExpendableBelow int32
+	// MaxHoldPriority caps the priority at which a booking or reservation holds its room.
+	MaxHoldPriority int32
+
+	Limits        Limits
+	ScaleUp       ScaleUp
+	ScaleDown     ScaleDown
+	Consolidation Consolidation
+	// Budgets bound the drains of non-empty nodes. The smallest one in force applies.
+	Budgets []Budget
+}
+
+// Limits bound the cluster as a whole.
+type Limits struct {
+	// MaxNodes is zero for no limit.
+	MaxNodes    int64
+	MilliCPU    Range
+	MemoryBytes Range
+	// GPUs is keyed by the value of the accelerator label.
+	GPUs map[string]Range
+	// ByCapacity counts registered nodes by capacity, with cores rounded up, not by allocatable.
+	ByCapacity bool
+}
+
+// Range is an inclusive range.
+type Range struct{ Min, Max int64 }
+
+// Expander is one rule for choosing among groups.
+type Expander string
+
+// The expanders of the ClusterAutoscaler API.
+const (
+	LeastWaste Expander = "LeastWaste"
+	Priority   Expander = "Priority"
+	Random     Expander = "Random"
+)
+
+// ScaleUp says when and where to add nodes.
+type ScaleUp struct {
+	NewPodDelay time.Duration
+	// Expanders narrow the choice of group in order. With none, the cheapest mix wins.
+	Expanders []Expander
+	// Priorities is the Priority expander's ConfigMap, highest priority first.
+	Priorities     []GroupPriority
+	BalanceSimilar bool
+	// BalancingIgnoredLabels is every label that similar groups may differ in, built-in ones included.
+	BalancingIgnoredLabels []string
+	EnforceMinSize         bool
+}
+
+// GroupPriority is one entry of the Priority expander's ConfigMap.
+type GroupPriority struct {
+	Priority int
+	Patterns []*regexp.Regexp
+}
+
+// ScaleDown says when to remove nodes. Thresholds and timers are per group: see GroupOptions.
+type ScaleDown struct {
+	Enabled                   bool
+	DelayAfterAdd             time.Duration
+	DelayAfterDelete          time.Duration
+	DelayAfterFailure         time.Duration
+	IgnoreDaemonSets          bool
+	SkipNodesWithLocalStorage bool
+}
+
+// GroupOptions are the settings that a group's annotations may override.
+type GroupOptions struct {
+	UtilizationThreshold    float64
+	GPUUtilizationThreshold float64
+	UnneededTime            time.Duration
+	UnreadyTime             time.Duration
+	MaxProvisionTime        time.Duration
+}
+
+// Consolidation goes beyond the utilization threshold.
+type Consolidation struct {
+	// Delete removes any node whose pods fit elsewhere. Replace implies it.
+	Delete bool
+	// Replace also swaps nodes for cheaper ones.
+	Replace           bool
+	After             time.Duration
+	MinSavingsPercent float64
+}
+
+// Budget bounds the number of non-empty nodes that drain at once.
+type Budget struct {
+	// Nodes is a count, or with Percent a share of the nodes in groups, rounded up.
+	Nodes   int
+	Percent bool
+	// Next gives the first start of the budget's window after a time, and Duration its length.
+	// A budget with no Next is always in force.
+	Next     func(time.Time) time.Time
+	Duration time.Duration
+}

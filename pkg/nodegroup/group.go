@@ -1,0 +1,96 @@
+// Package nodegroup describes groups of like machines, whichever API manages them.
+package nodegroup
+
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
+	storagev1 "k8s.io/api/storage/v1"
+
+	"headroom.dev/headroom/pkg/config"
+)
+
+// ID is "<Kind>/<namespace>/<name>".
+type ID string
+
+// Group is one group as the planner sees it: plain data, with no client behind it.
+type Group struct {
+	ID       ID
+	Min, Max int
+	// Replicas is spec.replicas.
+	Replicas int
+	// Machines is sorted by name. Replicas that have no Machine yet are not listed.
+	Machines []Machine
+	// Template is what a new node will look like. It is nil when that is unknown, and then
+	// NoScaleUp says why.
+	Template *Template
+	// Price is one machine's cost per hour.
+	Price   float64
+	Options config.GroupOptions
+
+	// NoScaleUp and NoScaleDown are set while the group may not move that way.
+	NoScaleUp, NoScaleDown *Block
+	// LastScaleUp starts the group's scale-down cooldown.
+	LastScaleUp time.Time
+	// Ordered is how many of the machines that have not joined were ordered by Headroom. Only those
+	// are cancelled when demand goes: the others are an administrator's.
+	Ordered int
+	// BootTime is measured from order to Ready node. It is zero until one machine was seen to boot.
+	BootTime time.Duration
+}
+
+// Block is why a group cannot be resized.
+type Block struct {
+	// Reason is one CamelCase word. Message is for people, and includes the provider's error.
+	Reason, Message string
+	// Until is when the block lifts by itself, if it does.
+	Until time.Time
+}
+
+// MachineState is what a machine is worth to the planner.
+type MachineState string
+
+const (
+	// Booting has no node yet, or one that has not finished starting: not Ready, under a startup
+	// taint, or short of its group's labels, taints or devices. A template stands in for it.
+	Booting MachineState = "Booting"
+	// Running has a Ready node.
+	Running MachineState = "Running"
+	// Unready has a node that is not Ready and is not expected to become so.
+	Unready MachineState = "Unready"
+	// Failed reported an error or ran out of time to join. It still counts as a replica.
+	Failed MachineState = "Failed"
+	// Interrupted is about to be taken away by its cloud. It still counts as a replica.
+	Interrupted MachineState = "Interrupted"
+	// Deleting is on its way out and no longer counts as a replica.
+	Deleting MachineState = "Deleting"
+)
+
+// Machine is one member of a group.
+type Machine struct {
+	Name string
+	// Node is empty until a node registers.
+	Node    string
+	State   MachineState
+	Created time.Time
+	// Error is the provider's message for a Failed machine.
+	Error string
+}
+
+// Template is a node that a group would add. It is never modified once built: the planner keeps
+// verdicts for as long as it is handed the same Node pointer.
+type Template struct {
+	// Node has the labels, lasting taints, capacity, allocatable and declared features.
+	// The planner gives each copy its own name and hostname label.
+	Node *corev1.Node
+	// Pods are the DaemonSet and static pods that would run there, with distinct names.
+	Pods []*corev1.Pod
+	// Unproven is set until a real node of the group was seen. It is the allocatable that a node
+	// could have at best, and earns one trial node for a pod that fits nothing else.
+	Unproven corev1.ResourceList
+	// CSINode carries the node's CSI drivers and attach limits, if any are known.
+	CSINode *storagev1.CSINode
+	// Slices are the node's own DRA devices.
+	Slices []*resourcev1.ResourceSlice
+}
