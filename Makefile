@@ -1,0 +1,141 @@
+# Every target builds with the same flags: each variant would be another cold build.
+export CGO_ENABLED := 0
+export GOFLAGS := -trimpath
+
+VERSION ?= $(shell git describe --tags --match 'v*' --dirty 2>/dev/null || echo v0.1.0-dev)
+PROGRAMS := ./cmd/...
+PREFIX ?= /usr/local
+IMAGE ?= localhost/headroom:$(VERSION)
+CONTAINER_TOOL ?= docker
+FAULTS ?= 500
+SEED ?= 1
+
+CONTROLLER_GEN_VERSION := v0.23.0
+CRD_REF_DOCS_VERSION := v0.3.0
+GOLANGCI_LINT_VERSION := v2.15.0
+HELM_VERSION := v4.3.2
+KUEUE_VERSION := v0.17.0
+
+# A tool's folder names its version, so that changing a pin rebuilds it.
+CONTROLLER_GEN ?= bin/pinned/$(CONTROLLER_GEN_VERSION)/controller-gen
+CRD_REF_DOCS ?= bin/pinned/$(CRD_REF_DOCS_VERSION)/crd-ref-docs
+GOLANGCI_LINT ?= bin/pinned/$(GOLANGCI_LINT_VERSION)/golangci-lint
+HELM ?= bin/pinned/$(HELM_VERSION)/helm
+KUEUE ?= bin/pinned/$(KUEUE_VERSION)/kueue
+
+KUBERNETES := $(addprefix bin/,kube-apiserver kube-controller-manager kube-scheduler kubectl)
+# Unstamped, Kubernetes code takes itself for v0.0.0.
+KUBERNETES_VERSION = $(shell go list -m -f '{{.Version}}' k8s.io/kubernetes)
+LDFLAGS = -s -w -X k8s.io/component-base/version.gitVersion=$(KUBERNETES_VERSION)
+GO_TEST = HEADROOM_BIN=$(CURDIR)/bin KUBEBUILDER_ASSETS=$(abspath $(or $(KUBEBUILDER_ASSETS),bin)) go test -count=1
+
+.DEFAULT_GOAL := help
+.DELETE_ON_ERROR:
+
+.PHONY: help
+help: ## List these targets
+	@awk -F ':.*## ' '/^##@/ {print "\n" substr($$0, 5)} /^[a-z0-9-]+:.*## / {printf "  %-17s %s\n", $$1, $$2}' Makefile
+
+##@ Build and run
+
+.PHONY: build
+build: ## Build the four programs into bin/
+	@echo "Building Headroom. The first build compiles the Kubernetes scheduler: 5 to 10 minutes on two cores."
+	@go build -ldflags '$(LDFLAGS) -X headroom.dev/headroom/pkg/version.release=$(VERSION)' -o bin/ $(PROGRAMS)
+
+.PHONY: tools
+tools: $(KUBERNETES) bin/etcd bin/kwok ## Build the sandbox's control plane and kubectl into bin/
+
+$(KUBERNETES): bin/%: go.mod
+	@echo "Building $* for the sandbox. The whole control plane takes 4 to 8 minutes more, once."
+	@go build -ldflags '$(LDFLAGS)' -o $@ k8s.io/kubernetes/cmd/$* && touch $@
+
+bin/etcd: PACKAGE := go.etcd.io/etcd/server/v3
+bin/kwok: PACKAGE := sigs.k8s.io/kwok/cmd/kwok
+bin/etcd bin/kwok: go.mod
+	@echo "Building $(@F) for the sandbox."
+	@go build -ldflags '-s -w' -o $@ $(PACKAGE) && touch $@
+
+.PHONY: demo
+demo: build tools ## Play the demo on a local control plane with simulated machines
+	@bin/headroom-sandbox demo
+
+.PHONY: install
+install: build ## Copy the kubectl plugin and the two daemons to PREFIX/bin (default /usr/local)
+	install -d '$(DESTDIR)$(PREFIX)/bin'
+	install bin/kubectl-headroom bin/headroom-controller bin/headroom-scheduler '$(DESTDIR)$(PREFIX)/bin'
+
+.PHONY: image
+image: ## Build the container image IMAGE with CONTAINER_TOOL (default docker)
+	$(CONTAINER_TOOL) build --build-arg VERSION=$(VERSION) -t $(IMAGE) .
+
+.PHONY: dist
+dist: build tools ## Write this platform's release archives and their checksums to dist/
+	hack/dist.sh $(VERSION)
+
+.PHONY: clean
+clean: ## Remove bin/ and dist/
+	rm -rf bin dist
+
+##@ Check
+
+.PHONY: test
+test: build tools ## Run the unit, integration and end-to-end tests
+	$(GO_TEST) -timeout 45m ./...
+
+.PHONY: test-integration
+test-integration: build tools ## Run the integration tests alone; UPSTREAM_CRDS=DIR runs them on those CRDs
+	UPSTREAM_CRDS=$(abspath $(UPSTREAM_CRDS)) $(GO_TEST) -timeout 20m ./test/integration/...
+
+.PHONY: test-race
+test-race: tools ## Run the tests of pkg/ under the race detector (needs a C compiler)
+	CGO_ENABLED=1 $(GO_TEST) -race -short -timeout 30m ./pkg/...
+
+.PHONY: test-chart
+test-chart: build tools $(HELM) ## Lint the chart, then install, upgrade and uninstall it on the sandbox
+	$(HELM) lint --strict manifests/chart
+	HELM=$(abspath $(HELM)) $(GO_TEST) -timeout 15m -run TestChart ./test/install
+
+.PHONY: test-kueue
+test-kueue: build tools $(KUEUE) ## Have the real Kueue admit Jobs through Headroom (a long first build)
+	KUEUE=$(abspath $(KUEUE)) $(GO_TEST) -timeout 15m -v ./test/kueue
+
+.PHONY: soak
+soak: build tools ## Inject FAULTS random faults (default 500) from SEED and check the invariants
+	$(GO_TEST) -timeout 0 -v -run TestSoak ./test/soak -args -faults=$(FAULTS) -seed=$(SEED)
+
+.PHONY: bench
+bench: ## Benchmark the planner and the scheduler plugin
+	go test -timeout 0 -run '^$$' -bench . -benchmem ./pkg/... ./test/bench/...
+
+.PHONY: bench-e2e
+bench-e2e: build tools ## Benchmark on the sandbox; PEER=<cluster-autoscaler binary> measures that too
+	PEER=$(abspath $(PEER)) $(GO_TEST) -timeout 0 -v -run '^$$' -bench . -benchtime 1x ./test/blackbox
+
+.PHONY: lint
+lint: $(GOLANGCI_LINT) ## Run golangci-lint and go vet on all code and tests
+	$(GOLANGCI_LINT) run ./...
+	go vet ./...
+
+##@ Generate
+
+.PHONY: generate
+generate: $(CONTROLLER_GEN) $(CRD_REF_DOCS) $(HELM) ## Regenerate deep copies, CRDs, the plain install YAML and the API reference
+	CONTROLLER_GEN=$(CONTROLLER_GEN) CRD_REF_DOCS=$(CRD_REF_DOCS) HELM=$(HELM) hack/generate.sh
+
+.PHONY: verify-generated
+verify-generated: generate ## Fail if generated files differ from the last commit
+	@changed=$$(git status --porcelain -- '*zz_generated*' manifests docs/api.md); \
+	if [ -n "$$changed" ]; then printf 'Run "make generate" and commit:\n%s\n' "$$changed"; exit 1; fi
+
+# These tools bring their own dependency versions, so they are built outside the module.
+bin/pinned/%/controller-gen:
+	GOBIN=$(abspath $(@D)) go install sigs.k8s.io/controller-tools/cmd/controller-gen@$*
+bin/pinned/%/crd-ref-docs:
+	GOBIN=$(abspath $(@D)) go install github.com/elastic/crd-ref-docs@$*
+bin/pinned/%/golangci-lint:
+	GOBIN=$(abspath $(@D)) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$*
+bin/pinned/%/helm:
+	GOBIN=$(abspath $(@D)) go install helm.sh/helm/v4/cmd/helm@$*
+bin/pinned/%/kueue:
+	GOBIN=$(abspath $(@D)) go install sigs.k8s.io/kueue/cmd/kueue@$*

@@ -1,0 +1,16 @@
+#!/usr/bin/env bash
+# Regenerates every generated file. Run it through `make generate`, which pins the tools.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+chart=manifests/chart
+
+"$CONTROLLER_GEN" object paths=./apis/...
+"$CONTROLLER_GEN" crd paths=./apis/headroom/... paths=./apis/autoscaling/... output:crd:dir=manifests/crds
+
+# A chart can read only its own files.
+rm -rf $chart/crds $chart/upstream-crds
+mkdir $chart/crds $chart/upstream-crds
+cp manifests/crds/headroom.dev_*.yaml $chart/crds
+cp manifests/crds/autoscaling.x-k8s.io_*.yaml $chart/upstream-crds
+
+HELM=$HELM hack/render-install.sh >manifests/install.yaml

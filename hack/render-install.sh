@@ -1,0 +1,18 @@
+#!/usr/bin/env bash
+# Prints the plain install YAML: the chart without its CRDs and hooks. Arguments go to `helm template`.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+cat <<YAML
+# Generated from manifests/chart by "make generate". Do not edit.
+# It needs the CRDs and a HeadroomConfig first: see docs/install.md.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: headroom-system
+  labels:
+    pod-security.kubernetes.io/enforce: restricted
+YAML
+# Helm versions differ in the blank lines that they print.
+"${HELM:-helm}" template headroom manifests/chart --namespace headroom-system --no-hooks \
+	--kube-version 1.37.0 --set upstreamCRDs.install=false "$@" | grep -v '^ *$'
