@@ -7,3 +7,8 @@ import "embed"
 //
 //go:embed crds/*.yaml
 var CRDs embed.FS
+
+// Install is the plain install YAML, rendered from the Helm chart.
+//
+//go:embed install.yaml
+var Install []byte

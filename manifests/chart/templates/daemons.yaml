@@ -1,0 +1,134 @@
+{{- range $name := list "controller" "scheduler" }}
+{{- $values := index $.Values $name }}
+{{- $metadata := include "headroom.metadata" (list $ $name) }}
+{{- $labels := include "headroom.labels" $name }}
+{{- $probePort := ternary "health" "metrics" (eq $name "controller") }}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- $metadata | nindent 2 }}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- $metadata | nindent 2 }}
+spec:
+  replicas: {{ $values.replicas }}
+  selector:
+    matchLabels:
+      {{- $labels | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- $labels | nindent 8 }}
+      {{- with $values.config }}
+      annotations:
+        checksum/config: {{ toYaml . | sha256sum }}
+      {{- end }}
+    spec:
+      serviceAccountName: headroom-{{ $name }}
+      {{- include "headroom.pod" $ | nindent 6 }}
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              {{- $labels | nindent 14 }}
+      containers:
+        - name: {{ $name }}
+          {{- include "headroom.container" $ | nindent 10 }}
+          command: [headroom-{{ $name }}]
+          args:
+            - --leader-elect-resource-namespace={{ $.Release.Namespace }}
+            - --metrics-bind-address=:8085
+            {{- if eq $name "controller" }}
+            - --health-probe-bind-address=:8081
+            {{- else }}
+            {{- with include "headroom.machineArgs" $ }}{{ trim . | nindent 12 }}{{ end }}
+            {{- if $values.config }}
+            - --config=/etc/headroom/config/config.yaml
+            {{- end }}
+            {{- end }}
+            {{- with $values.extraArgs }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+          ports:
+            - {name: metrics, containerPort: 8085}
+            {{- if eq $name "controller" }}
+            - {name: health, containerPort: 8081}
+            {{- end }}
+          livenessProbe:
+            httpGet: {path: /healthz, port: {{ $probePort }}}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: {{ $probePort }}}
+            timeoutSeconds: 5
+          resources:
+            {{- toYaml $values.resources | nindent 12 }}
+      {{- if eq $name "scheduler" }}
+      {{- with include "headroom.schedulerVolumes" $ }}{{ indent 6 . | trimPrefix "      " }}{{ end }}
+      {{- end }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  {{- $metadata | nindent 2 }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      {{- $labels | nindent 6 }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  {{- $metadata | nindent 2 }}
+spec:
+  clusterIP: None
+  selector:
+    {{- $labels | nindent 4 }}
+  ports:
+    - {name: metrics, port: 8085, targetPort: metrics}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: headroom-{{ $name }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: headroom-{{ $name }}}
+{{ include "headroom.subjects" (list $ $name) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- $metadata | nindent 2 }}
+rules:
+  # Leader election.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [headroom-{{ $name }}]
+    verbs: [get, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  {{- $metadata | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: headroom-{{ $name }}}
+{{ include "headroom.subjects" (list $ $name) }}
+{{- end }}
+{{- with .Values.scheduler.config }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "headroom.metadata" (list $ "scheduler") | nindent 2 }}
+data:
+  config.yaml: |
+    {{- toYaml (merge (dict) . (dict "apiVersion" "kubescheduler.config.k8s.io/v1" "kind" "KubeSchedulerConfiguration")) | nindent 4 }}
+{{- end }}

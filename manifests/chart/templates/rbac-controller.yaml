@@ -1,0 +1,93 @@
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: headroom-controller
+rules:
+  # Declared demand, and the answers to it.
+  - apiGroups: [autoscaling.x-k8s.io]
+    resources: [capacitybuffers]
+    verbs: [get, list, watch]
+  - apiGroups: [autoscaling.x-k8s.io]
+    resources: [provisioningrequests]
+    verbs: [get, list, watch, delete]
+  - apiGroups: [autoscaling.x-k8s.io]
+    resources: [capacitybuffers/status, provisioningrequests/status]
+    verbs: [update, patch]
+  - apiGroups: [scheduling.x-k8s.io]
+    resources: [podgroups]
+    verbs: [get, list, watch]
+  - apiGroups: [headroom.dev]
+    resources: [bufferpolicies, headroomconfigs, nodegroups]
+    verbs: [get, list, watch]
+  - apiGroups: [headroom.dev]
+    resources: [bufferpolicies/status]
+    verbs: [update, patch]
+  - apiGroups: [headroom.dev]
+    resources: [virtualpodsets]
+    verbs: [get, list, watch, create, update, patch, delete]
+  # What decides a buffer's shape and size.
+  - apiGroups: [""]
+    resources: [limitranges, namespaces, replicationcontrollers, resourcequotas]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [podtemplates]
+    verbs: [get, list, watch, create, update, patch, delete]
+  - apiGroups: [apps]
+    resources: [deployments, replicasets, statefulsets]
+    verbs: [get, list, watch]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get, list, watch]
+  - apiGroups: [autoscaling]
+    resources: [horizontalpodautoscalers]
+    verbs: [get, list, watch]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [get, list, watch]
+  - apiGroups: ["*"]
+    resources: ["*/scale"]
+    verbs: [get]
+  # A dry run needs the permission to create. The policy below denies any other use of it.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch, create]
+  # Whether Headroom is the autoscaler that acts.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [cluster-autoscaler]
+    verbs: [get, list, watch]
+  # Optional kinds may be installed at any time.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [get, list, watch]
+  - apiGroups: ["", events.k8s.io]
+    resources: [events]
+    verbs: [create, patch]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: headroom-controller-creates-no-pods
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [pods]
+        operations: [CREATE]
+  matchConditions:
+    - name: controller
+      expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:headroom-controller'
+  validations:
+    - expression: request.dryRun
+      reason: Forbidden
+      message: headroom-controller may create pods only as a dry run
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: headroom-controller-creates-no-pods
+spec:
+  policyName: headroom-controller-creates-no-pods
+  validationActions: [Deny]

@@ -1,0 +1,95 @@
+{{- /* The cluster's own roles list what a scheduler needs at the cluster's version. */}}
+{{- range list "kube-scheduler" "volume-scheduler" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: headroom-scheduler-as-{{ . }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "system:{{ . }}"}
+{{ include "headroom.subjects" (list $ "scheduler") }}
+{{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: headroom-scheduler
+rules:
+  # Configuration, demand and the answers to them.
+  - apiGroups: [headroom.dev]
+    resources: [headroomconfigs, virtualpodsets]
+    verbs: [get, list, watch]
+  - apiGroups: [headroom.dev]
+    resources: [nodegroups]
+    verbs: [get, list, watch, create, update, patch, delete]
+  - apiGroups: [headroom.dev]
+    resources: [headroomconfigs/status, nodegroups/status, virtualpodsets/status]
+    verbs: [update, patch]
+  - apiGroups: [autoscaling.x-k8s.io]
+    resources: [capacityquotas]
+    verbs: [get, list, watch]
+  - apiGroups: [autoscaling.x-k8s.io]
+    resources: [capacityquotas/status]
+    verbs: [update, patch]
+  - apiGroups: [autoscaling.openshift.io]
+    resources: [clusterautoscalers]
+    verbs: [get, list, watch]
+  - apiGroups: [autoscaling.openshift.io]
+    resources: [machineautoscalers]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [autoscaling.openshift.io]
+    resources: [machineautoscalers/status]
+    verbs: [patch]
+  # What planning reads beyond what scheduling does.
+  - apiGroups: [apps]
+    resources: [daemonsets, deployments]
+    verbs: [get, list, watch]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get, list, watch]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [get, list, watch]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaimtemplates]
+    verbs: [get, list, watch]
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [get, list, watch]
+  # Resizing groups and removing machines.
+  - apiGroups: [machine.openshift.io]
+    resources: [machinesets]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [cluster.x-k8s.io]
+    resources: [machinedeployments, machinesets]
+    verbs: [get, list, watch]
+  - apiGroups: [machine.openshift.io, cluster.x-k8s.io]
+    resources: [machinedeployments/scale, machinesets/scale]
+    verbs: [patch]
+  - apiGroups: [machine.openshift.io, cluster.x-k8s.io]
+    resources: [machines]
+    verbs: [get, list, watch, patch, delete]
+  - apiGroups: [infrastructure.cluster.x-k8s.io]
+    resources: ["*"]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [update, patch]
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
+  # The stock autoscaler's Lease and ConfigMaps.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [cluster-autoscaler]
+    verbs: [get, list, watch, update]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [cluster-autoscaler-priority-expander]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [cluster-autoscaler-status]
+    verbs: [get, update, patch, delete]
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [create]

@@ -1,0 +1,56 @@
+# No image is published. Build one with `make image IMAGE=...` and push it to your registry.
+image:
+  repository: localhost/headroom
+  # Empty means the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# The spec of HeadroomConfig/default, created at the first install if there is none.
+# From then on the object is yours: no upgrade or uninstall touches it.
+initialConfig:
+  dryRun: true
+
+upstreamCRDs:
+  # Install the CapacityBuffer, ProvisioningRequest and CapacityQuota CRDs that the cluster lacks.
+  # `helm template` cannot see the cluster, so turn this off there if another owner has them.
+  install: true
+
+scheduler:
+  replicas: 2
+  # Where the autoscaler's Lease and status ConfigMap live.
+  # Empty means openshift-machine-api if that exists, else kube-system.
+  machineNamespace: ""
+  # A Secret in this namespace whose key `value` is the kubeconfig of a Cluster API management cluster.
+  managementKubeconfigSecret: ""
+  # Fields of a KubeSchedulerConfiguration, such as profiles.
+  config: {}
+  extraArgs: []
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+
+controller:
+  replicas: 2
+  extraArgs: []
+  resources:
+    requests: {cpu: 20m, memory: 64Mi}
+
+# Both daemons run on nodes that no autoscaler removes: those with any of these labels.
+# An empty list allows every node.
+nodeRoleLabels:
+  - node-role.kubernetes.io/control-plane
+  - node-role.kubernetes.io/master
+  - node-role.kubernetes.io/infra
+nodeSelector: {}
+# In addition to the taints named like nodeRoleLabels.
+tolerations: []
+priorityClassName: system-cluster-critical
+
+monitoring:
+  # These two need the Prometheus operator's CRDs.
+  serviceMonitor: false
+  alerts: false
+  # A ConfigMap labelled for Grafana's dashboard sidecar.
+  dashboard: false
+  # Added to all three, for your selectors.
+  labels: {}
