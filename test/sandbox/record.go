@@ -1,0 +1,131 @@
+package sandbox
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	machinev1 "github.com/openshift/api/machine/v1beta1"
+	auditv1 "k8s.io/apiserver/pkg/apis/audit/v1"
+	toolscache "k8s.io/client-go/tools/cache"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+)
+
+// Resize is one change of a MachineSet's replicas.
+type Resize struct {
+	Group    string
+	From, To int32
+	// At is when this process saw the change.
+	At time.Time
+}
+
+func (r Resize) String() string { return fmt.Sprintf("%s %d->%d", r.Group, r.From, r.To) }
+
+type resizeLog struct {
+	mu      sync.Mutex
+	entries []Resize
+}
+
+// Resizes returns the changes of a MachineSet's replicas seen so far, in order; "" means every MachineSet.
+func (s *Sandbox) Resizes(group string) []Resize {
+	s.resizes.mu.Lock()
+	defer s.resizes.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(s.resizes.entries), func(r Resize) bool { return group != "" && r.Group != group })
+}
+
+func (l *resizeLog) observe(before, after any) {
+	old, set := before.(*machinev1.MachineSet), after.(*machinev1.MachineSet)
+	r := Resize{Group: set.Name, From: ptr.Deref(old.Spec.Replicas, 0), To: ptr.Deref(set.Spec.Replicas, 0), At: time.Now()}
+	if r.From != r.To {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.entries = append(l.entries, r)
+	}
+}
+
+func (s *Sandbox) recordResizes(ctx context.Context) error {
+	if slices.Contains(s.opts.SkipCRDs, "machinesets.machine.openshift.io") {
+		return nil
+	}
+	informers, err := cache.New(s.Config, cache.Options{Scheme: Scheme})
+	if err != nil {
+		return err
+	}
+	informer, err := informers.GetInformer(ctx, &machinev1.MachineSet{})
+	if err != nil {
+		return err
+	}
+	if _, err := informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{UpdateFunc: s.resizes.observe}); err != nil {
+		return err
+	}
+	s.Go("resize recorder", informers.Start)
+	informers.WaitForCacheSync(ctx)
+	return ctx.Err()
+}
+
+const auditLog = "audit.log"
+
+// auditPolicy records ServiceAccounts alone. In the sandbox those are Headroom's daemons: all else is the administrator.
+const auditPolicy = `apiVersion: audit.k8s.io/v1
+kind: Policy
+omitStages: [RequestReceived, ResponseStarted]
+rules:
+- level: Metadata
+  userGroups: ["system:serviceaccounts"]
+`
+
+// Call is a request that a Headroom daemon made.
+type Call struct {
+	// User is the ServiceAccount's name.
+	User string
+	Verb string
+	// Resource includes any subresource, as in "machinesets/scale".
+	Resource        string
+	Namespace, Name string
+	DryRun          bool
+	Code            int32
+	// Denied means that RBAC refused it.
+	Denied bool
+	At     time.Time
+}
+
+func (c Call) String() string {
+	return fmt.Sprintf("%s: %s %s %s (%d)", c.User, c.Verb, c.Resource, path.Join(c.Namespace, c.Name), c.Code)
+}
+
+// IsWrite reports whether the call asked for a change.
+func (c Call) IsWrite() bool {
+	return !c.DryRun && !slices.Contains([]string{"get", "list", "watch"}, c.Verb)
+}
+
+// Calls returns the daemons' finished requests for resources, from the API server's audit log.
+func (s *Sandbox) Calls() ([]Call, error) {
+	data, err := os.ReadFile(filepath.Join(s.state, auditLog))
+	if err != nil {
+		return nil, err
+	}
+	var calls []Call
+	for line := range bytes.Lines(data) {
+		var e auditv1.Event
+		// A line is cut short while it is being written, or if the server was killed.
+		if json.Unmarshal(line, &e) != nil || e.ObjectRef == nil || e.ResponseStatus == nil {
+			continue
+		}
+		calls = append(calls, Call{
+			User: e.User.Username[strings.LastIndex(e.User.Username, ":")+1:], Verb: e.Verb,
+			Resource: path.Join(e.ObjectRef.Resource, e.ObjectRef.Subresource), Namespace: e.ObjectRef.Namespace, Name: e.ObjectRef.Name,
+			DryRun: strings.Contains(e.RequestURI, "dryRun="), Code: e.ResponseStatus.Code,
+			Denied: e.Annotations["authorization.k8s.io/decision"] == "forbid", At: e.StageTimestamp.Time,
+		})
+	}
+	return calls, nil
+}
