@@ -4,6 +4,8 @@ package config
 import (
 	"regexp"
 	"time"
+
+	"k8s.io/apimachinery/pkg/api/resource"
 )
 
 // Settings is the configuration in force, parsed and defaulted.
@@ -19,8 +21,42 @@ type Settings struct {
 	ScaleUp       ScaleUp
 	ScaleDown     ScaleDown
 	Consolidation Consolidation
-	// Budgets bound the drains of non-empty nodes. The smallest one in force applies.
+	// Budgets bound the drains of non-empty nodes. The smallest one in force applies, and
+	// DefaultBudget while none is.
 	Budgets []Budget
+	Drain   Drain
+
+	// Groups are the options of a group that overrides none.
+	Groups  GroupOptions
+	Backoff Backoff
+	Health  Health
+	Reserve Reserve
+	// StartupTaints and StatusTaints are taint keys, besides those with the well-known prefixes.
+	StartupTaints, StatusTaints []string
+
+	// LogVerbosity is nil to leave the command line's in force.
+	LogVerbosity *int32
+}
+
+// Drain says how a node is emptied.
+type Drain struct {
+	MaxPodGrace time.Duration
+	Cordon      bool
+	// SoftTaint marks nodes PreferNoSchedule while they are unneeded.
+	SoftTaint bool
+}
+
+// Backoff is how long a group is left alone after failures.
+type Backoff struct{ Initial, Max, ResetAfter time.Duration }
+
+// Health says how many unready nodes stop scaling: more than OKUnready, and more than
+// MaxUnreadyPercent of all.
+type Health struct{ OKUnready, MaxUnreadyPercent int }
+
+// Reserve is what the system is taken to keep of a node that was never seen.
+type Reserve struct {
+	CPU, Memory    resource.Quantity
+	StoragePercent int64
 }
 
 // Limits bound the cluster as a whole.
