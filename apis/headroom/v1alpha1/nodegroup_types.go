@@ -90,6 +90,9 @@ type NodeGroupStatus struct {
 	// +optional
 	Failed int32 `json:"failed,omitempty"`
 
+	// Learned is what the group's real nodes have shown about its next one.
+	// +optional
+	Learned *LearnedShape `json:"learned,omitempty"`
 	// BootSeconds is the measured time from a machine's creation to its node being Ready.
 	// +optional
 	BootSeconds int32 `json:"bootSeconds,omitempty"`

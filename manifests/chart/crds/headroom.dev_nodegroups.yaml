@@ -259,6 +259,240 @@ spec:
                 - time
                 - to
                 type: object
+              learned:
+                description: Learned is what the group's real nodes have shown about
+                  its next one.
+                properties:
+                  allocatable:
+                    additionalProperties:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                      x-kubernetes-int-or-string: true
+                    description: Allocatable is that of the group's newest nodes.
+                    type: object
+                  capacity:
+                    additionalProperties:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                      x-kubernetes-int-or-string: true
+                    description: Capacity is that of the group's newest nodes. It
+                      is empty until a node was seen.
+                    type: object
+                  csiDrivers:
+                    description: CSIDrivers are a node's CSI drivers with their attach
+                      limits.
+                    items:
+                      description: CSINodeDriver holds information about the specification
+                        of one CSI driver installed on a node
+                      properties:
+                        allocatable:
+                          description: |-
+                            allocatable represents the volume resources of a node that are available for scheduling.
+                            This field is beta.
+                          properties:
+                            count:
+                              description: |-
+                                count indicates the maximum number of unique volumes managed by the CSI driver that can be used on a node.
+                                A volume that is both attached and mounted on a node is considered to be used once, not twice.
+                                The same rule applies for a unique volume that is shared among multiple pods on the same node.
+                                If this field is not specified, then the supported number of volumes on this node is unbounded.
+                              format: int32
+                              type: integer
+                          type: object
+                        name:
+                          description: |-
+                            name represents the name of the CSI driver that this object refers to.
+                            This MUST be the same name returned by the CSI GetPluginName() call for
+                            that driver.
+                          type: string
+                        nodeID:
+                          description: |-
+                            nodeID of the node from the driver point of view.
+                            This field enables Kubernetes to communicate with storage systems that do
+                            not share the same nomenclature for nodes. For example, Kubernetes may
+                            refer to a given node as "node1", but the storage system may refer to
+                            the same node as "nodeA". When Kubernetes issues a command to the storage
+                            system to attach a volume to a specific node, it can use this field to
+                            refer to the node name using the ID that the storage system will
+                            understand, e.g. "nodeA" instead of "node1". This field is required.
+                          type: string
+                        topologyKeys:
+                          description: |-
+                            topologyKeys is the list of keys supported by the driver.
+                            When a driver is initialized on a cluster, it provides a set of topology
+                            keys that it understands (e.g. "company.com/zone", "company.com/region").
+                            When a driver is initialized on a node, it provides the same topology keys
+                            along with values. Kubelet will expose these topology keys as labels
+                            on its own node object.
+                            When Kubernetes does topology aware provisioning, it can use this list to
+                            determine which labels it should retrieve from the node object and pass
+                            back to the driver.
+                            It is possible for different nodes to use different topology keys.
+                            This can be empty if driver does not support topology.
+                          items:
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - name
+                      - nodeID
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  declaredFeatures:
+                    description: DeclaredFeatures are the features that the nodes'
+                      kubelets declare.
+                    items:
+                      type: string
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: Labels are those that every new node is expected
+                      to have, besides the promised ones.
+                    type: object
+                  promises:
+                    description: Promises identifies the labels and devices that the
+                      group's annotations and template promise.
+                    properties:
+                      hash:
+                        description: Hash differs between versions.
+                        type: string
+                      since:
+                        description: Since is when Headroom first saw this version.
+                        format: date-time
+                        type: string
+                    required:
+                    - hash
+                    - since
+                    type: object
+                  replaced:
+                    description: Replaced is true if an earlier template was seen,
+                      so that older machines may be of another shape.
+                    type: boolean
+                  slices:
+                    description: Slices are the specs of a node's own ResourceSlices.
+                    x-kubernetes-preserve-unknown-fields: true
+                  staticPods:
+                    additionalProperties:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                      x-kubernetes-int-or-string: true
+                    description: StaticPods is the sum of the requests of a node's
+                      static pods.
+                    type: object
+                  taints:
+                    description: Taints are those that every new node is expected
+                      to have, besides the template's.
+                    items:
+                      description: |-
+                        The node this Taint is attached to has the "effect" on
+                        any pod that does not tolerate the Taint.
+                      properties:
+                        effect:
+                          description: |-
+                            Required. The effect of the taint on pods
+                            that do not tolerate the taint.
+                            Valid effects are NoSchedule, PreferNoSchedule and NoExecute.
+                          type: string
+                        key:
+                          description: Required. The taint key to be applied to a
+                            node.
+                          type: string
+                        timeAdded:
+                          description: TimeAdded represents the time at which the
+                            taint was added.
+                          format: date-time
+                          type: string
+                        value:
+                          description: The taint value corresponding to the taint
+                            key.
+                          type: string
+                      required:
+                      - effect
+                      - key
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  template:
+                    description: Template identifies the machine template that the
+                      shape belongs to.
+                    properties:
+                      hash:
+                        description: Hash differs between versions.
+                        type: string
+                      since:
+                        description: Since is when Headroom first saw this version.
+                        format: date-time
+                        type: string
+                    required:
+                    - hash
+                    - since
+                    type: object
+                  undelivered:
+                    description: Undelivered names the promised labels and devices
+                      that new nodes turned out not to have.
+                    items:
+                      type: string
+                    type: array
+                    x-kubernetes-list-type: set
+                  unprovenLabels:
+                    additionalProperties:
+                      type: string
+                    description: UnprovenLabels were seen on one node only. A pod
+                      that needs one earns a single trial node.
+                    type: object
+                  unprovenTaints:
+                    description: UnprovenTaints were seen on one node only. A pod
+                      that they keep off earns a single trial node.
+                    items:
+                      description: |-
+                        The node this Taint is attached to has the "effect" on
+                        any pod that does not tolerate the Taint.
+                      properties:
+                        effect:
+                          description: |-
+                            Required. The effect of the taint on pods
+                            that do not tolerate the taint.
+                            Valid effects are NoSchedule, PreferNoSchedule and NoExecute.
+                          type: string
+                        key:
+                          description: Required. The taint key to be applied to a
+                            node.
+                          type: string
+                        timeAdded:
+                          description: TimeAdded represents the time at which the
+                            taint was added.
+                          format: date-time
+                          type: string
+                        value:
+                          description: The taint value corresponding to the taint
+                            key.
+                          type: string
+                      required:
+                      - effect
+                      - key
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  varying:
+                    description: Varying names the labels and resources that some
+                      of the group's nodes have and others lack.
+                    items:
+                      type: string
+                    type: array
+                    x-kubernetes-list-type: set
+                required:
+                - promises
+                - template
+                type: object
               max:
                 description: Max is the group's upper bound.
                 format: int32
