@@ -37,8 +37,6 @@ type Plan struct {
 	Usage Usage
 	// Wake is when the same input would next give another plan. It is zero for never.
 	Wake time.Time
-	// More is true if the pass ran out of its work allowance, so that another is due at once.
-	More bool
 
 	layout layout
 }

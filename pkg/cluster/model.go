@@ -1,0 +1,276 @@
+// Package cluster is the planner's model of nodes and pods. Events keep it current, and trials
+// change it and take the changes back. A Model is not safe for concurrent use.
+package cluster
+
+import (
+	"cmp"
+	"iter"
+	"maps"
+	"math"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
+)
+
+// Model holds the cluster. It shares the API objects that it is given, and modifies none.
+type Model struct {
+	// Stores holds the objects that volume and device filters look up.
+	Stores *Stores
+
+	// nodes has an entry with no object for a name that only pods mention.
+	nodes map[string]*Node
+	// all is the real nodes by name and then the trial nodes. It is nil after a node came or went.
+	all  []*Node
+	real int
+
+	pods            map[string]map[string]*Pod
+	pending         sets.Set[*Class]
+	expendableBelow int32
+
+	classes   classes
+	kinds     kinds
+	residency residency
+	trial     trial
+}
+
+// New returns an empty model.
+func New() *Model {
+	return &Model{
+		Stores:          newStores(),
+		nodes:           map[string]*Node{},
+		pods:            map[string]map[string]*Pod{},
+		pending:         sets.Set[*Class]{},
+		expendableBelow: math.MinInt32,
+		classes:         classes{shapes: map[string]*Shape{}, byKey: map[classKey]*Class{}},
+		kinds:           kinds{byKey: map[string]*Kind{}},
+		residency: residency{
+			byLabel:    map[label]sets.Set[*Class]{},
+			repelling:  map[label]sets.Set[*Class]{},
+			claimUsers: map[string]int{},
+		},
+	}
+}
+
+// Set adds or updates an object, and reports whether a plan could change because of it. It passes
+// over kinds that no filter reads.
+func (m *Model) Set(obj runtime.Object) bool {
+	switch obj := obj.(type) {
+	case *corev1.Pod:
+		return m.setPod(obj)
+	case *corev1.Node:
+		return m.setNode(obj)
+	}
+	return m.Stores.set(obj)
+}
+
+// Delete removes an object, and reports whether a plan could change because of it.
+func (m *Model) Delete(obj runtime.Object) bool {
+	switch obj := obj.(type) {
+	case *corev1.Pod:
+		return m.deletePod(obj)
+	case *corev1.Node:
+		return m.deleteNode(obj.Name)
+	}
+	return m.Stores.delete(obj)
+}
+
+// Nodes returns the real nodes in order of name.
+func (m *Model) Nodes() []*Node { return m.All()[:m.real] }
+
+// All returns Nodes and then the nodes that trials have added, hidden ones included.
+func (m *Model) All() []*Node {
+	if m.all == nil {
+		m.all = make([]*Node, 0, len(m.nodes))
+		for _, n := range m.nodes {
+			if n.Object() != nil {
+				m.all = append(m.all, n)
+			}
+		}
+		slices.SortFunc(m.all, func(a, b *Node) int { return cmp.Compare(a.Name, b.Name) })
+		for i, n := range m.all {
+			n.Index = i
+		}
+		m.real = len(m.all)
+	}
+	return m.all
+}
+
+// Node returns a real node, or nil.
+func (m *Model) Node(name string) *Node {
+	if n := m.nodes[name]; n != nil && n.Object() != nil {
+		return n
+	}
+	return nil
+}
+
+// Kinds yields the kinds of node, some of which may have no visible node.
+func (m *Model) Kinds() iter.Seq[*Kind] { return maps.Values(m.kinds.byKey) }
+
+// PodsIn yields a namespace's pods in no particular order.
+func (m *Model) PodsIn(namespace string) iter.Seq[*Pod] { return maps.Values(m.pods[namespace]) }
+
+// PendingClasses returns, in a stable order, the classes that have pods waiting for a scheduler.
+func (m *Model) PendingClasses() []*Class {
+	return slices.SortedFunc(maps.Keys(m.pending), (*Class).Compare)
+}
+
+// Expendable reports whether pods of the class take no room, because any other pod may preempt them.
+func (m *Model) Expendable(class *Class) bool { return class.Priority < m.expendableBelow }
+
+// SetExpendableBelow sets the priority under which pods are expendable.
+func (m *Model) SetExpendableBelow(priority int32) {
+	if priority == m.expendableBelow {
+		return
+	}
+	seatAll := func(count int) {
+		for _, n := range m.nodes {
+			for _, p := range n.pods {
+				m.seatPod(n, p, count)
+			}
+		}
+	}
+	seatAll(-1)
+	m.expendableBelow = priority
+	seatAll(1)
+}
+
+func (m *Model) setPod(obj *corev1.Pod) bool {
+	if obj.Status.Phase == corev1.PodSucceeded || obj.Status.Phase == corev1.PodFailed {
+		return m.deletePod(obj)
+	}
+	p := newPod(obj, m.classes.acquire(obj))
+	inNamespace := m.pods[obj.Namespace]
+	if inNamespace == nil {
+		inNamespace = map[string]*Pod{}
+		m.pods[obj.Namespace] = inNamespace
+	}
+	if old := inNamespace[obj.Name]; old != nil {
+		if old.plansAlike(p) {
+			old.Pod = obj
+			m.classes.release(p.Class)
+			return false
+		}
+		m.unlink(old)
+	}
+	inNamespace[obj.Name] = p
+	m.link(p)
+	return true
+}
+
+func (m *Model) deletePod(obj *corev1.Pod) bool {
+	old := m.pods[obj.Namespace][obj.Name]
+	if old == nil || old.UID != obj.UID {
+		return false
+	}
+	m.unlink(old)
+	if delete(m.pods[obj.Namespace], obj.Name); len(m.pods[obj.Namespace]) == 0 {
+		delete(m.pods, obj.Namespace)
+	}
+	return true
+}
+
+func (m *Model) link(p *Pod) {
+	switch {
+	case p.Spec.NodeName != "":
+		n := m.entry(p.Spec.NodeName)
+		n.pods, n.unsorted = append(n.pods, p), true
+		m.seatPod(n, p, 1)
+	case p.waiting():
+		if p.Class.enqueue(p); len(p.Class.pending) == 1 {
+			m.pending.Insert(p.Class)
+		}
+	}
+}
+
+func (m *Model) unlink(p *Pod) {
+	switch {
+	case p.Spec.NodeName != "":
+		n := m.nodes[p.Spec.NodeName]
+		n.pods = slices.DeleteFunc(n.pods, func(other *Pod) bool { return other == p })
+		m.seatPod(n, p, -1)
+		m.dropIfUnused(n)
+	case p.position >= 0:
+		if p.Class.dequeue(p); len(p.Class.pending) == 0 {
+			m.pending.Delete(p.Class)
+		}
+	}
+	m.classes.release(p.Class)
+}
+
+func (m *Model) seatPod(n *Node, p *Pod, count int) {
+	if m.Expendable(p.Class) {
+		return
+	}
+	info, usage := p.record()
+	n.seat(p.Class, info, usage, count)
+	if p.Movable {
+		addResource(&n.workload, usage.Resource, int64(count))
+		n.movable += count
+	} else {
+		addResource(&n.daemons, usage.Resource, int64(count))
+	}
+	if !n.hidden {
+		m.residency.move(n, p.Class, count)
+	}
+}
+
+// entry returns the record for a node name. It stays hidden until the Node itself is seen.
+func (m *Model) entry(name string) *Node {
+	n := m.nodes[name]
+	if n == nil {
+		n = newNode(name)
+		n.hidden = true
+		m.nodes[name] = n
+	}
+	return n
+}
+
+func (m *Model) dropIfUnused(n *Node) {
+	if n.Object() == nil && len(n.pods) == 0 {
+		delete(m.nodes, n.Name)
+	}
+}
+
+func (m *Model) setNode(obj *corev1.Node) bool {
+	n := m.entry(obj.Name)
+	old, kind := n.Object(), m.kinds.of(obj)
+	changed := old == nil || kind != n.Kind || !nodesPlanAlike(old, obj)
+	if old == nil {
+		m.all, n.Kind = nil, kind
+		m.setVisible(n, true)
+	} else {
+		n.Kind.Visible--
+		n.Kind = kind
+		kind.Visible++
+	}
+	n.info.SetNode(obj)
+	n.refresh()
+	return changed
+}
+
+func (m *Model) deleteNode(name string) bool {
+	n := m.Node(name)
+	if n == nil {
+		return false
+	}
+	m.setVisible(n, false)
+	n.info.RemoveNode()
+	m.all = nil
+	m.dropIfUnused(n)
+	return true
+}
+
+// nodesPlanAlike compares what a Kind does not cover. Heartbeats and image lists make no difference.
+func nodesPlanAlike(a, b *corev1.Node) bool {
+	return a.Labels[corev1.LabelHostname] == b.Labels[corev1.LabelHostname] &&
+		a.UID == b.UID && a.Spec.ProviderID == b.Spec.ProviderID && a.DeletionTimestamp.Equal(b.DeletionTimestamp) &&
+		maps.Equal(a.Annotations, b.Annotations) &&
+		equality.Semantic.DeepEqual(a.Status.Allocatable, b.Status.Allocatable) &&
+		equality.Semantic.DeepEqual(a.Status.Capacity, b.Status.Capacity) &&
+		slices.EqualFunc(a.Status.Conditions, b.Status.Conditions, func(x, y corev1.NodeCondition) bool {
+			return x.Type == y.Type && x.Status == y.Status
+		})
+}
