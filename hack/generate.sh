@@ -13,4 +13,7 @@ mkdir $chart/crds $chart/upstream-crds
 cp manifests/crds/headroom.dev_*.yaml $chart/crds
 cp manifests/crds/autoscaling.x-k8s.io_*.yaml $chart/upstream-crds
 
-HELM=$HELM hack/render-install.sh >manifests/install.yaml
+hack/render-install.sh >manifests/install.yaml
+
+"$CRD_REF_DOCS" --log-level=error --renderer=markdown --config=hack/api-reference.yaml \
+	--source-path=apis --output-path=docs/api.md

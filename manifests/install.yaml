@@ -336,6 +336,11 @@ rules:
     resources: [leases]
     resourceNames: [headroom-scheduler]
     verbs: [get, update]
+  # Clean-up stops the scheduler first.
+  - apiGroups: [apps]
+    resources: [deployments/scale]
+    resourceNames: [headroom-scheduler]
+    verbs: [get, patch]
 ---
 # Source: headroom/templates/daemons.yaml
 apiVersion: rbac.authorization.k8s.io/v1

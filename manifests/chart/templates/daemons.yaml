@@ -114,6 +114,13 @@ rules:
     resources: [leases]
     resourceNames: [headroom-{{ $name }}]
     verbs: [get, update]
+  {{- if eq $name "scheduler" }}
+  # Clean-up stops the scheduler first.
+  - apiGroups: [apps]
+    resources: [deployments/scale]
+    resourceNames: [headroom-scheduler]
+    verbs: [get, patch]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
