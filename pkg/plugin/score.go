@@ -1,0 +1,60 @@
+package plugin
+
+import (
+	"context"
+
+	corev1 "k8s.io/api/core/v1"
+	fwk "k8s.io/kube-scheduler/framework"
+)
+
+func (p *plugin) PreScore(_ context.Context, state fwk.CycleState, pod *corev1.Pod, _ []fwk.NodeInfo) *fwk.Status {
+	if _, err := state.Read(stateKey); err != nil {
+		p.beginCycle(state, pod)
+	}
+	return nil
+}
+
+// Score is the weighted mean of the plugin's aims. It depends on this node alone, which lets the
+// scheduler reuse a ranking for the next pod of the same signature.
+func (p *plugin) Score(_ context.Context, state fwk.CycleState, _ *corev1.Pod, node fwk.NodeInfo) (int64, *fwk.Status) {
+	c, err := cycleOf(state)
+	if err != nil {
+		return 0, fwk.AsStatus(err)
+	}
+	name, weights := node.Node().Name, &p.args.Weights
+	own, breaks := false, false
+	if n := c.view.nodes[name]; n != nil {
+		var buffer [usualPortions]portion
+		var others []portion
+		others, own = c.others(buffer[:0], n, node, func(*claim) bool { return true })
+		// A chunk that an earlier pod broke cannot be broken again, so later pods follow that pod.
+		breaks = intrudes(c.shape, trim(others, node), node)
+	}
+
+	points := int64(*weights.Packing) * fullness(c.shape, node)
+	if own {
+		points += int64(*weights.OwnRoom) * fwk.MaxScore
+	}
+	if !breaks {
+		points += int64(*weights.SpareRoom) * fwk.MaxScore
+	}
+	if !c.view.snapshot.Unneeded.Has(name) {
+		points += int64(*weights.NeededNodes) * fwk.MaxScore
+	}
+	return points / int64(*weights.OwnRoom+*weights.SpareRoom+*weights.NeededNodes+*weights.Packing), nil
+}
+
+func (p *plugin) ScoreExtensions() fwk.ScoreExtensions { return nil }
+
+// fullness is the mean share of the node's CPU and memory in use once the pod is there, to MaxScore.
+func fullness(pod *shape, node fwk.NodeInfo) int64 {
+	share := func(used, allocatable int64) int64 {
+		if used >= allocatable {
+			return fwk.MaxScore
+		}
+		return used * fwk.MaxScore / allocatable
+	}
+	requested, allocatable := node.GetRequested(), node.GetAllocatable()
+	return (share(requested.GetMilliCPU()+pod.of(corev1.ResourceCPU), allocatable.GetMilliCPU()) +
+		share(requested.GetMemory()+pod.of(corev1.ResourceMemory), allocatable.GetMemory())) / 2
+}
