@@ -19,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
+	clusterv1beta1 "sigs.k8s.io/cluster-api/api/core/v1beta1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 	podgroupv1alpha1 "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
@@ -37,7 +38,7 @@ var Scheme = func() *runtime.Scheme {
 	builder := runtime.NewSchemeBuilder(
 		clientgoscheme.AddToScheme, apiextensionsv1.AddToScheme,
 		machinev1.Install, openshiftv1.SchemeBuilder.AddToScheme, openshiftv1beta1.SchemeBuilder.AddToScheme,
-		clusterv1.AddToScheme, podgroupv1alpha1.AddToScheme,
+		clusterv1.AddToScheme, clusterv1beta1.AddToScheme, podgroupv1alpha1.AddToScheme,
 		v1alpha1.AddToScheme, autoscalingv1.AddToScheme, autoscalingv1beta1.AddToScheme, autoscalingv1alpha1.AddToScheme,
 	)
 	utilruntime.Must(builder.AddToScheme(scheme))
