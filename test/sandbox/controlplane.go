@@ -23,6 +23,9 @@ import (
 // etcdURL is a socket in the programs' working directory, which only this user can enter. etcd has no other authentication here.
 const etcdURL = "unix://etcd:0"
 
+// ContextName is the context of every kubeconfig that a sandbox writes.
+const ContextName = "headroom-sandbox"
+
 // credentials are made afresh for each sandbox.
 type credentials struct {
 	cert, key  []byte // for 127.0.0.1 and localhost; cert includes its own CA
@@ -55,10 +58,10 @@ func (s *Sandbox) writeCredentials() error {
 
 func (s *Sandbox) kubeconfig(server, token string) ([]byte, error) {
 	return clientcmd.Write(clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{"sandbox": {Server: server, CertificateAuthorityData: s.credentials.cert}},
-		AuthInfos:      map[string]*clientcmdapi.AuthInfo{"sandbox": {Token: token}},
-		Contexts:       map[string]*clientcmdapi.Context{"sandbox": {Cluster: "sandbox", AuthInfo: "sandbox"}},
-		CurrentContext: "sandbox",
+		Clusters:       map[string]*clientcmdapi.Cluster{ContextName: {Server: server, CertificateAuthorityData: s.credentials.cert}},
+		AuthInfos:      map[string]*clientcmdapi.AuthInfo{ContextName: {Token: token}},
+		Contexts:       map[string]*clientcmdapi.Context{ContextName: {Cluster: ContextName, AuthInfo: ContextName}},
+		CurrentContext: ContextName,
 	})
 }
 
@@ -168,13 +171,15 @@ func (s *Sandbox) CreateNamespace(ctx context.Context, namespace *corev1.Namespa
 }
 
 func (s *Sandbox) startControllerManager(context.Context) error {
-	_, err := s.runTool("kube-controller-manager", nil,
-		"--kubeconfig="+s.Kubeconfig, "--secure-port=0", "--leader-elect=false",
+	args := []string{
+		"--kubeconfig=" + s.Kubeconfig, "--secure-port=0", "--leader-elect=false",
 		"--kube-api-qps=500", "--kube-api-burst=1000",
 		"--service-account-private-key-file=sa.key", "--root-ca-file=tls.crt", "--flex-volume-plugin-dir=flex",
 		"--horizontal-pod-autoscaler-sync-period=3s",
 		// A starved KWOK must not pass for failed nodes; tests fail nodes through the cloud.
-		"--node-monitor-period=1s", "--node-monitor-grace-period=1h", "--node-startup-grace-period=1h")
+		"--node-monitor-period=1s", "--node-monitor-grace-period=1h", "--node-startup-grace-period=1h",
+	}
+	_, err := s.runTool("kube-controller-manager", nil, append(args, s.opts.ControllerManagerArgs...)...)
 	return err
 }
 

@@ -110,16 +110,22 @@ func (s *Sandbox) launch(ctx context.Context, part Part) (*daemon, error) {
 	if s.PID(part) != 0 {
 		return nil, fmt.Errorf("%s is already running", daemonNames[part])
 	}
-	d := &daemon{}
-	var err error
 	if earlier := s.daemon(part); earlier != nil {
-		d.command, err = earlier.command, s.deleteLeaderLease(ctx, part)
-	} else {
-		d.command, err = s.install(ctx, part)
+		if err := s.deleteLeaderLease(ctx, part); err != nil {
+			return nil, err
+		}
+		return s.replicate(part, earlier.command)
 	}
+	command, err := s.install(ctx, part)
 	if err != nil {
 		return nil, err
 	}
+	return s.replicate(part, command)
+}
+
+// replicate starts a process that from now on stands for the daemon.
+func (s *Sandbox) replicate(part Part, installed Command) (*daemon, error) {
+	d := &daemon{command: installed}
 	command, err := d.listenOnLoopback(part)
 	if err != nil {
 		return nil, err
@@ -134,6 +140,19 @@ func (s *Sandbox) launch(ctx context.Context, part Part) (*daemon, error) {
 	return d, nil
 }
 
+// HandOver moves leadership as a rolling update does: a second replica starts, and then the first is told to stop.
+func (s *Sandbox) HandOver(ctx context.Context, part Part) error {
+	leader := s.daemon(part)
+	if leader == nil {
+		return fmt.Errorf("%s was never started", daemonNames[part])
+	}
+	standby, err := s.replicate(part, leader.command)
+	if err != nil {
+		return err
+	}
+	return errors.Join(s.awaitDaemon(ctx, standby), leader.process.terminate())
+}
+
 // listenOnLoopback returns the command with every port moved to a free one on loopback.
 func (d *daemon) listenOnLoopback(part Part) (Command, error) {
 	metrics, err := freeAddress()
@@ -144,7 +163,7 @@ func (d *daemon) listenOnLoopback(part Part) (Command, error) {
 	command := d.command
 	command.Args = append(slices.Clone(command.Args), "--metrics-bind-address="+metrics.String())
 	if part == Scheduler {
-		d.ready = d.metrics
+		d.ready = "http://" + metrics.String() + "/readyz"
 		command.Args = append(command.Args, "--secure-port=0")
 		return command, nil
 	}

@@ -4,51 +4,79 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
+	"slices"
 
+	appsv1 "k8s.io/api/apps/v1"
 	authenticationv1 "k8s.io/api/authentication/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	configv1 "k8s.io/kube-scheduler/config/v1"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/yaml"
+
+	"headroom.dev/headroom/manifests"
 )
 
-// install creates what a daemon needs in the cluster and returns its command line.
+// install returns the command that stands in for a daemon's pod: the arguments and the identity are
+// those of its Deployment in the install manifest.
 func (s *Sandbox) install(ctx context.Context, part Part) (Command, error) {
 	name := daemonNames[part]
 	path, err := Binary(name)
 	if err != nil {
 		return Command{}, err
 	}
-	if err := s.Apply(ctx, "kube-system", fmt.Appendf(nil, `
-apiVersion: v1
-kind: ServiceAccount
-metadata: {name: %[1]s}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata: {name: %[1]s}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin}
-subjects: [{kind: ServiceAccount, namespace: kube-system, name: %[1]s}]
-`, name)); err != nil {
-		return Command{}, err
+	deployment, err := s.applyInstallManifest(ctx, name)
+	if err != nil {
+		return Command{}, fmt.Errorf("installing %s: %w", name, err)
 	}
-	kubeconfig, err := s.writeKubeconfig(ctx, part, "kube-system", name)
+	pod := deployment.Spec.Template.Spec
+	kubeconfig, err := s.writeKubeconfig(ctx, part, deployment.Namespace, pod.ServiceAccountName)
 	if err != nil {
 		return Command{}, err
 	}
-	command := Command{Name: name, Path: path, Args: []string{"--kubeconfig=" + kubeconfig}}
-	if part == Scheduler && s.opts.SchedulerConfig != nil {
-		config := &configv1.KubeSchedulerConfiguration{TypeMeta: metav1.TypeMeta{APIVersion: configv1.SchemeGroupVersion.String(), Kind: "KubeSchedulerConfiguration"}}
-		config.ClientConnection.Kubeconfig = kubeconfig
-		s.opts.SchedulerConfig(config)
-		data, err := yaml.Marshal(config)
-		if err != nil {
-			return Command{}, err
-		}
-		command.Args = append(command.Args, "--config=scheduler.yaml")
-		return command, s.writeState("scheduler.yaml", data)
+	command := Command{Name: name, Path: path, Args: append(pod.Containers[0].Args, "--kubeconfig="+kubeconfig)}
+	for _, variable := range pod.Containers[0].Env {
+		command.Env = append(command.Env, variable.Name+"="+variable.Value)
 	}
-	return command, nil
+	if part != Scheduler || s.opts.SchedulerConfig == nil {
+		return command, nil
+	}
+	config := &configv1.KubeSchedulerConfiguration{}
+	config.SetGroupVersionKind(configv1.SchemeGroupVersion.WithKind("KubeSchedulerConfiguration"))
+	s.opts.SchedulerConfig(config)
+	data, err := yaml.Marshal(config)
+	if err != nil {
+		return Command{}, err
+	}
+	command.Args = append(command.Args, "--config=scheduler.yaml")
+	return command, s.writeState("scheduler.yaml", data)
+}
+
+// applyInstallManifest applies all but the kinds that concern pods, the CRDs and the configuration, which
+// is each test's own. It returns the named Deployment.
+func (s *Sandbox) applyInstallManifest(ctx context.Context, name string) (*appsv1.Deployment, error) {
+	objects, err := Decode(manifests.Install)
+	if err != nil {
+		return nil, err
+	}
+	skipped := []string{"Deployment", "Service", "PodDisruptionBudget", "CustomResourceDefinition", "HeadroomConfig"}
+	var deployment *appsv1.Deployment
+	for _, object := range objects {
+		switch {
+		case object.GetKind() == "Deployment" && object.GetName() == name:
+			deployment = &appsv1.Deployment{}
+			err = runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, deployment)
+		case !slices.Contains(skipped, object.GetKind()):
+			err = s.apply(ctx, object)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%s %s: %w", object.GetKind(), object.GetName(), err)
+		}
+	}
+	if deployment == nil {
+		return nil, fmt.Errorf("the install manifest has no Deployment %s", name)
+	}
+	return deployment, nil
 }
 
 // writeKubeconfig gives a daemon the identity of its ServiceAccount.

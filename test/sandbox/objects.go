@@ -87,6 +87,32 @@ func (g Group) MachineSet() *machinev1.MachineSet {
 	}
 }
 
+// AddControlPlaneNodes boots three tainted nodes of 8 vCPU that belong to no MachineSet. They count toward cluster limits.
+func (s *Sandbox) AddControlPlaneNodes() error {
+	const role = "node-role.kubernetes.io/control-plane"
+	s.Cloud.SetBootTime("control-plane", 0)
+	for i := range 3 {
+		if err := s.Cloud.Launch(cloud.Request{
+			Name: fmt.Sprintf("control-plane-%d", i), Group: "control-plane", Spec: cloud.D8s.In(fmt.Sprintf("eastus-%d", i+1)),
+			Labels: map[string]string{role: ""}, Taints: []corev1.Taint{{Key: role, Effect: corev1.TaintEffectNoSchedule}},
+		}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// AwaitNodes waits until the cluster has exactly n Ready nodes.
+func (s *Sandbox) AwaitNodes(ctx context.Context, n int) error {
+	return s.Await(ctx, fmt.Sprintf("%d nodes", n), startTimeout, func(ctx context.Context) error {
+		nodes, err := s.ReadyNodes(ctx, "")
+		if err == nil && len(nodes) != n {
+			err = fmt.Errorf("%d are Ready", len(nodes))
+		}
+		return err
+	})
+}
+
 // Pod returns a template of one container with these requests. Its image is never pulled.
 func Pod(cpu, memory string) corev1.PodTemplateSpec {
 	return corev1.PodTemplateSpec{Spec: corev1.PodSpec{Containers: []corev1.Container{{

@@ -52,8 +52,8 @@ type Options struct {
 	BootTime time.Duration
 	// SkipCRDs names CRDs to leave out, such as "podgroups.scheduling.x-k8s.io".
 	SkipCRDs []string
-	// APIServerArgs, ControllerArgs and SchedulerArgs follow the usual flags, and so override them.
-	APIServerArgs, ControllerArgs, SchedulerArgs []string
+	// These follow each program's usual flags, and so override them.
+	APIServerArgs, ControllerManagerArgs, ControllerArgs, SchedulerArgs []string
 	// SchedulerConfig edits headroom-scheduler's configuration file.
 	SchedulerConfig func(*configv1.KubeSchedulerConfiguration)
 	// Intercept, if set, wraps every request that a Headroom daemon sends to the API server.

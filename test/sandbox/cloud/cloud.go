@@ -11,6 +11,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
@@ -28,21 +29,21 @@ func ProviderID(name string) string { return "sandbox:///" + name }
 
 // Cloud is safe for concurrent use. Groups are named as their MachineSet or MachineDeployment, and need not exist yet.
 type Cloud struct {
-	client   client.Client
-	bootTime time.Duration
-	ctx      context.Context // ends every boot in progress
-	cancel   context.CancelFunc
-	boots    sync.WaitGroup
+	client client.Client
+	ctx    context.Context // ends every boot in progress
+	cancel context.CancelFunc
+	boots  sync.WaitGroup
 
 	mu        sync.Mutex
 	changed   *sync.Cond
+	bootTime  time.Duration
 	groups    map[string]*group
 	instances map[string]*instance
 	lastIP    netip.Addr
 }
 
 type group struct {
-	bootTime    time.Duration
+	bootTime    *time.Duration
 	stock       int // negative: unlimited
 	held        bool
 	passes      int // boots that may finish although the group is held
@@ -78,7 +79,7 @@ func (c *Cloud) Close() {
 // group requires c.mu.
 func (c *Cloud) group(name string) *group {
 	if c.groups[name] == nil {
-		c.groups[name] = &group{bootTime: c.bootTime, stock: -1}
+		c.groups[name] = &group{stock: -1}
 	}
 	return c.groups[name]
 }
@@ -90,9 +91,16 @@ func (c *Cloud) edit(name string, change func(*group)) {
 	c.changed.Broadcast()
 }
 
+// SetDefaultBootTime sets how long later instances take to register a node, in groups with no time of their own.
+func (c *Cloud) SetDefaultBootTime(d time.Duration) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.bootTime = d
+}
+
 // SetBootTime sets how long the group's later instances take to register a node.
 func (c *Cloud) SetBootTime(name string, d time.Duration) {
-	c.edit(name, func(g *group) { g.bootTime = d })
+	c.edit(name, func(g *group) { g.bootTime = &d })
 }
 
 // SetStock caps the instances that the group may have at once; a launch past it fails. Negative means unlimited.
@@ -157,7 +165,7 @@ func (c *Cloud) Launch(r Request) error {
 	ctx, stop := context.WithCancel(c.ctx)
 	in := &instance{Request: r, ip: c.lastIP, stop: stop, done: make(chan struct{})}
 	c.instances[r.Name] = in
-	delay := g.bootTime
+	delay := ptr.Deref(g.bootTime, c.bootTime)
 	c.boots.Go(func() {
 		defer close(in.done)
 		c.boot(ctx, in, g, delay)
