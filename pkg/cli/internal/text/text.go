@@ -1,0 +1,62 @@
+// Package text reads what people save and writes what a terminal shows.
+package text
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"strconv"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// Read returns r as UTF-8 without a byte-order mark. It fails past limit bytes, and for a regular
+// file does so before reading.
+func Read(r io.Reader, limit int64) ([]byte, error) {
+	if f, ok := r.(fs.File); ok {
+		if info, err := f.Stat(); err == nil && info.Size() > limit {
+			return nil, ErrTooLarge
+		}
+	}
+	limited := &io.LimitedReader{R: r, N: limit + 1}
+	data, err := io.ReadAll(transform.NewReader(limited, unicode.BOMOverride(unicode.UTF8.NewDecoder())))
+	if limited.N == 0 {
+		return nil, ErrTooLarge
+	}
+	return data, err
+}
+
+// ErrTooLarge is Read's error for input past its limit.
+var ErrTooLarge = errors.New("input is too large")
+
+// Clean spells out every character that a terminal would act on instead of showing.
+func Clean(s string) string {
+	var b strings.Builder
+	for _, r := range s {
+		if strconv.IsGraphic(r) {
+			b.WriteRune(r)
+		} else {
+			b.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	return b.String()
+}
+
+// Count gives "1 node" or "2 nodes".
+func Count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// Some joins the first few names and counts the rest.
+func Some(names []string, most int) string {
+	if len(names) <= most {
+		return strings.Join(names, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+}

@@ -1,0 +1,196 @@
+package trace
+
+import (
+	"bytes"
+	"encoding/csv"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// headerWithin is how many rows of titles and notes may come before the header.
+const headerWithin = 20
+
+// header says which column holds what. Columns that are absent are -1.
+type header struct {
+	names                                     []string
+	time, kind, namespace, workload, replicas int
+}
+
+func (s samples) readCSV(data []byte, zone *time.Location) error {
+	r, h := findHeader(data)
+	if r == nil {
+		return errors.New(`no header row: it needs a column "time", and either "workload" and "replicas" or one column per workload`)
+	}
+	if h.workload >= 0 && h.replicas < 0 {
+		return fmt.Errorf(`the header has a column %q but none called "replicas"`, h.names[h.workload])
+	}
+	clock := clock{zone: zone}
+	for {
+		row, err := r.Read()
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		if err := s.readRow(h, trimmed(row), &clock); err != nil {
+			line, _ := r.FieldPos(0)
+			return fmt.Errorf("line %d: %w", line, err)
+		}
+	}
+}
+
+// findHeader returns a reader that stands after the header. The separator is whichever one gives
+// a header, as spreadsheets choose it by locale.
+func findHeader(data []byte) (*csv.Reader, header) {
+	for _, separator := range ",;\t|" {
+		r := csv.NewReader(bytes.NewReader(data))
+		r.Comma, r.Comment, r.FieldsPerRecord = separator, '#', -1
+		r.TrimLeadingSpace, r.ReuseRecord = separator != '\t', true
+		for range headerWithin {
+			row, err := r.Read()
+			if errors.Is(err, io.EOF) {
+				break
+			}
+			if h := parseHeader(trimmed(row)); err == nil && h.time >= 0 && len(h.names) > 1 {
+				return r, h
+			}
+		}
+	}
+	return nil, header{}
+}
+
+// trimmed drops the space around cells, and empty cells at the end.
+func trimmed(row []string) []string {
+	for i := range row {
+		row[i] = strings.TrimSpace(row[i])
+	}
+	for len(row) > 0 && row[len(row)-1] == "" {
+		row = row[:len(row)-1]
+	}
+	return row
+}
+
+func parseHeader(row []string) header {
+	column := func(names ...string) int {
+		for _, name := range names {
+			if i := slices.IndexFunc(row, func(cell string) bool { return strings.EqualFold(cell, name) }); i >= 0 {
+				return i
+			}
+		}
+		return -1
+	}
+	return header{
+		names:     slices.Clone(row),
+		time:      column("time", "timestamp", "datetime", "date"),
+		kind:      column("kind"),
+		namespace: column("namespace"),
+		workload:  column("workload", "deployment", "statefulset", "name"),
+		replicas:  column("replicas", "pods", "count", "value"),
+	}
+}
+
+func (s samples) readRow(h header, row []string, clock *clock) error {
+	if len(row) == 0 || slices.Equal(row, h.names) {
+		return nil // Joined exports repeat their header.
+	}
+	if len(row) > len(h.names) {
+		return fmt.Errorf("%d fields under a header of %d", len(row), len(h.names))
+	}
+	cell := func(i int) string {
+		if i < 0 || i >= len(row) {
+			return ""
+		}
+		return row[i]
+	}
+	at, err := clock.parse(cell(h.time))
+	if err != nil {
+		return err
+	}
+	if h.replicas >= 0 {
+		if h.workload >= 0 && cell(h.workload) == "" {
+			return fmt.Errorf("column %q is empty", h.names[h.workload])
+		}
+		return s.addCell(qualified(cell(h.kind), cell(h.namespace), cell(h.workload)), at, h.names[h.replicas], cell(h.replicas))
+	}
+	for i, name := range h.names {
+		if i == h.time || name == "" || cell(i) == "" {
+			continue
+		}
+		if err := s.addCell(name, at, name, cell(i)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// grouped matches a number that is a thousand times larger in some locales than in others.
+var grouped = regexp.MustCompile(`^[1-9]\d{0,2}[.,]\d{3}$`)
+
+func (s samples) addCell(workload string, at time.Time, column, cell string) error {
+	if grouped.MatchString(cell) {
+		return fmt.Errorf("column %q: %q could be a fraction or thousands: write a whole number with no separator", column, cell)
+	}
+	n, err := strconv.ParseFloat(strings.Replace(cell, ",", ".", 1), 64)
+	if err != nil {
+		return fmt.Errorf("column %q: %q is not a number of replicas", column, cell)
+	}
+	return s.add(workload, at, n)
+}
+
+// clock parses times. It tries the layout that last worked first, as a file keeps to one.
+type clock struct {
+	zone   *time.Location
+	layout string
+	// counting is set once a number showed that times are seconds since the start.
+	counting bool
+}
+
+func (c *clock) parse(cell string) (time.Time, error) {
+	if n, err := strconv.ParseFloat(cell, 64); err == nil {
+		return c.fromNumber(cell, n)
+	}
+	if t, err := time.ParseInLocation(c.layout, cell, c.zone); err == nil && c.layout != "" {
+		return t, nil
+	}
+	for _, date := range []string{"2006-01-02T", "2006-01-02 ", "2006/01/02 ", "2 Jan 2006 ", "Jan 2, 2006 "} {
+		for _, hour := range []string{"15:04:05", "15:04"} {
+			for _, zone := range []string{"Z07:00", "Z0700", "Z07", " Z07:00", " Z0700", ""} {
+				if t, err := time.ParseInLocation(date+hour+zone, cell, c.zone); err == nil {
+					c.layout = date + hour + zone
+					return t, nil
+				}
+			}
+		}
+	}
+	// Spreadsheets drop the time of day at midnight.
+	if t, err := time.ParseInLocation(time.DateOnly, cell, c.zone); err == nil {
+		return t, nil
+	}
+	return time.Time{}, fmt.Errorf("%q is not a time that reads only one way: write the year first, as in 2026-03-02T08:00:00Z, or Unix seconds", cell)
+}
+
+func (c *clock) fromNumber(cell string, n float64) (time.Time, error) {
+	const (
+		// Spreadsheets count days from 1900, so their dates lie above this.
+		firstSerialDate = 20_000
+		firstUnixSecond = 1e8
+		firstUnixMilli  = 1e11
+		lastUnixMilli   = 1e13
+	)
+	c.counting = c.counting || n < firstSerialDate
+	switch {
+	case !(n >= 0 && n < lastUnixMilli):
+		return time.Time{}, fmt.Errorf("time %q is neither Unix seconds nor milliseconds", cell)
+	case n >= firstUnixMilli:
+		return time.UnixMilli(int64(n)), nil
+	case n >= firstUnixSecond || c.counting:
+		return time.UnixMilli(int64(n*1000 + 0.5)), nil
+	}
+	return time.Time{}, fmt.Errorf("time %q could be seconds or a spreadsheet's day number: format the column as 2026-03-02 08:00:00, or count seconds from 0", cell)
+}
