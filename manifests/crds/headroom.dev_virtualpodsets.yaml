@@ -455,9 +455,13 @@ spec:
                 description: Ready is how many fit Ready nodes.
                 format: int32
                 type: integer
+              sized:
+                description: Sized is the count that proportional and spareNodes come
+                  to, whatever the spec's count and maxCount.
+                format: int32
+                type: integer
               sizedBy:
-                description: SizedBy names the sizing rule that raised the count,
-                  if one did.
+                description: SizedBy names the sizing rule that gave it.
                 enum:
                 - proportional
                 - spareNodes

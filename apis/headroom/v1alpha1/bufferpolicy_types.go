@@ -75,7 +75,7 @@ type BufferPolicySpec struct {
 	FollowHPA *FollowHPA `json:"followHPA,omitempty"`
 
 	// StabilizationWindow is how long the target stays up after a source fell. The default is 5m.
-	// The end of a schedule's window and a change of the buffer's own size take effect at once.
+	// The end of a schedule's window, limits and quotas take effect at once.
 	// +kubebuilder:validation:MaxLength=32
 	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('0s')",message="must be a duration of zero or more, such as 5m"
 	// +kubebuilder:validation:Type=string
@@ -170,7 +170,7 @@ type BufferPolicyStatus struct {
 	// +optional
 	Selector string `json:"selector,omitempty"`
 
-	// Peaks are the present and recent values of the sources that are stabilized, highest first.
+	// Peaks are the present and recent values of each source that is stabilized, highest first.
 	// +kubebuilder:validation:MaxItems=32
 	// +listType=atomic
 	// +optional
@@ -198,6 +198,9 @@ type ScheduledChange struct {
 
 // Sample is a count that held for a while.
 type Sample struct {
+	// Source is what gave the count.
+	// +optional
+	Source string `json:"source,omitempty"`
 	// Replicas is the count.
 	Replicas int32 `json:"replicas"`
 	// Until is when it stopped holding. The present count has none.

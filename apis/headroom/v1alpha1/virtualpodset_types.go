@@ -260,7 +260,10 @@ type VirtualPodSetStatus struct {
 	// +optional
 	Consumed int32 `json:"consumed,omitempty"`
 
-	// SizedBy names the sizing rule that raised the count, if one did.
+	// Sized is the count that proportional and spareNodes come to, whatever the spec's count and maxCount.
+	// +optional
+	Sized int32 `json:"sized,omitempty"`
+	// SizedBy names the sizing rule that gave it.
 	// +kubebuilder:validation:Enum=proportional;spareNodes
 	// +optional
 	SizedBy string `json:"sizedBy,omitempty"`

@@ -1,0 +1,185 @@
+package demand
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	resourcehelper "k8s.io/component-helpers/resource"
+	"k8s.io/utils/ptr"
+
+	"headroom.dev/headroom/apis/autoscaling/v1beta1"
+	"headroom.dev/headroom/apis/headroom/v1alpha1"
+)
+
+// Buffer is the outcome for one CapacityBuffer.
+type Buffer struct {
+	Object *v1beta1.CapacityBuffer
+	// Problem is why the buffer is not served. The fields below count only without one.
+	Problem *Problem
+	Set     *v1alpha1.VirtualPodSet
+	// Note says why the shape may differ from that of a real pod.
+	Note string
+	// Limited says how ResourceQuotas lowered the count, if they did.
+	Limited string
+}
+
+// Target is the number of chunks aimed for: a one-shot reservation does not aim for those used up.
+func (b *Buffer) Target() int32 { return int32(unconsumed(b.Set, 0)) }
+
+func (ns *namespace) resolveBuffers() {
+	policies := ns.attachPolicies()
+	for _, buffer := range ns.buffers {
+		last := ns.existingSet(v1alpha1.SourceCapacityBuffer, buffer)
+		policy := policies[buffer.Name]
+		outcome, err := ns.resolveBuffer(buffer, policy, last)
+		switch {
+		case errors.Is(err, ErrPending):
+			ns.keep(last)
+			continue
+		case err != nil:
+			outcome.Problem = asProblem(err)
+			if last != nil && last.Spec.OneShot && outcome.Problem.Reason != ReasonNotServed && policy != nil {
+				// Its status is the only record of what has been used up.
+				ns.keep(last)
+			} else {
+				ns.skip(v1alpha1.SourceCapacityBuffer, buffer.Name, outcome.Problem)
+			}
+		default:
+			ns.ledger.takeSet(outcome.Set)
+			ns.emit(outcome.Set)
+		}
+		ns.out.Buffers = append(ns.out.Buffers, outcome)
+		if policy != nil {
+			policy.finish(&outcome)
+		}
+	}
+}
+
+func (ns *namespace) keep(set *v1alpha1.VirtualPodSet) {
+	if set != nil {
+		ns.ledger.takeSet(set)
+		ns.emit(set)
+	}
+}
+
+func (ns *namespace) resolveBuffer(buffer *v1beta1.CapacityBuffer, policy *policy, last *v1alpha1.VirtualPodSet) (Buffer, error) {
+	outcome := Buffer{Object: buffer}
+	shape, workloadSize, err := ns.bufferShape(&buffer.Spec, last)
+	if err != nil {
+		return outcome, err
+	}
+	limit, err := chunksWithin(buffer.Spec.Limits, &shape.template)
+	if err != nil {
+		return outcome, err
+	}
+	wanted, sized := ownSize(&buffer.Spec, workloadSize, limit)
+	if !sized && policy == nil {
+		return outcome, problemf(reasonInvalid, "the buffer has no size: set replicas, percentage, or limits on a resource that the pod requests")
+	}
+	if wanted > v1alpha1.MaxSpareChunks {
+		return outcome, problemf(reasonTooManyPods, "the buffer comes to %d chunks, and the limit is %d", wanted, v1alpha1.MaxSpareChunks)
+	}
+
+	set := ns.newSet(v1alpha1.SourceCapacityBuffer, buffer, v1alpha1.VirtualPodSetSpec{
+		Mode: v1alpha1.ModeSpare, PodSets: []v1alpha1.PodSet{{Template: shape.template}},
+	})
+	set.Annotations = map[string]string{shapeAnnotation: shape.origin}
+	limit = min(limit, v1alpha1.MaxSpareChunks)
+	if policy != nil {
+		wanted = policy.size(int32(wanted), last)
+		limit = min(limit, policy.apply(set))
+	}
+	// A reservation that is armed or disarmed starts from a clean status.
+	if last != nil && last.Annotations[policyAnnotation] == set.Annotations[policyAnnotation] && last.Spec.OneShot == set.Spec.OneShot {
+		set = continued(set, last)
+	} else {
+		last = nil
+	}
+	outcome.Set, outcome.Note = set, shape.note
+	if set.Status.Phase.Ended() {
+		outcome.Set = last
+		return outcome, nil
+	}
+	outcome.Limited = ns.setCount(set, last, min(wanted, limit), limit)
+	if last != nil && !equality.Semantic.DeepEqual(&set.Spec, &last.Spec) {
+		// As the API server will, so that the old status is not taken for an answer to the new spec.
+		set.Generation++
+	}
+	return outcome, nil
+}
+
+// setCount gives the set as many of the wanted chunks as the quotas admit, and says if that is fewer.
+func (ns *namespace) setCount(set, last *v1alpha1.VirtualPodSet, wanted, limit int64) (limited string) {
+	var consumed, granted int64
+	if last != nil && last.Spec.OneShot {
+		// Like a booking, it keeps what it was given: its own pods fill the quota as they arrive.
+		granted = int64(last.Spec.PodSets[0].Count)
+		consumed = granted - unconsumed(last, 0)
+	}
+	room, limits := ns.ledger.fit(&set.Spec.PodSets[0].Template, wanted-consumed)
+	limit = min(limit, max(min(room, limit)+consumed, granted))
+	set.Spec.PodSets[0].Count = int32(min(wanted, limit))
+	if set.Spec.Proportional != nil || set.Spec.SpareNodes != nil {
+		set.Spec.MaxCount = new(int32(limit))
+	}
+	if limit >= wanted {
+		return ""
+	}
+	return fmt.Sprintf("%d of %d chunks are allowed by %s", limit, wanted, limits)
+}
+
+func (ns *namespace) bufferShape(spec *v1beta1.CapacityBufferSpec, last *v1alpha1.VirtualPodSet) (shape, int32, error) {
+	switch strategy := ptr.Deref(spec.ProvisioningStrategy, ""); {
+	case strategy != "" && strategy != v1beta1.ActiveCapacity:
+		return shape{}, 0, problemf(ReasonNotServed, "provisioning strategy %s is for another controller", strategy)
+	case (spec.PodTemplateRef == nil) == (spec.ScalableRef == nil):
+		return shape{}, 0, problemf(reasonInvalid, "set exactly one of podTemplateRef and scalableRef")
+	case ptr.Deref(spec.Replicas, 0) < 0 || ptr.Deref(spec.Percentage, 0) < 0:
+		return shape{}, 0, problemf(reasonInvalid, "replicas and percentage must not be negative")
+	case spec.ScalableRef != nil:
+		return ns.workloadShape(*spec.ScalableRef, last)
+	}
+	s, err := ns.templateShape(spec.PodTemplateRef.Name, last)
+	return s, 0, err
+}
+
+// ownSize is the count that the buffer's spec gives, if it gives one.
+func ownSize(spec *v1beta1.CapacityBufferSpec, workloadSize int32, limit int64) (int64, bool) {
+	share := spec.Percentage != nil && spec.ScalableRef != nil
+	if spec.Replicas == nil && !share {
+		if limit == unlimited {
+			return 0, false
+		}
+		return limit, true
+	}
+	size := int64(ptr.Deref(spec.Replicas, 0))
+	if share {
+		size = max(size, ceilDiv(int64(*spec.Percentage)*int64(workloadSize), 100))
+	}
+	return min(size, limit), true
+}
+
+func ceilDiv(a, b int64) int64 { return (a + b - 1) / b }
+
+// chunksWithin is how many such pods fit the limits. One on a resource that is not requested caps nothing.
+func chunksWithin(limits v1beta1.ResourceList, template *corev1.PodTemplateSpec) (int64, error) {
+	count := int64(unlimited)
+	if len(limits) == 0 {
+		return count, nil
+	}
+	requests := resourcehelper.PodRequests(&corev1.Pod{Spec: template.Spec}, resourcehelper.PodResourcesOptions{})
+	for _, name := range slices.Sorted(maps.Keys(limits)) {
+		limit := limits[name]
+		if limit.Sign() < 0 {
+			return 0, problemf(reasonInvalid, "limits.%s must be an amount of zero or more, such as 4 or 16Gi", name)
+		}
+		if each := milli(requests[name]); each > 0 {
+			count = min(count, milli(limit)/each)
+		}
+	}
+	return count, nil
+}

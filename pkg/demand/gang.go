@@ -1,0 +1,150 @@
+package demand
+
+import (
+	"errors"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/selection"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	resourcehelper "k8s.io/component-helpers/resource"
+	podgroup "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
+
+	"headroom.dev/headroom/apis/headroom/v1alpha1"
+	"headroom.dev/headroom/pkg/hold"
+)
+
+// maxPodSets is the most pod sets that a VirtualPodSet has.
+const maxPodSets = 32
+
+// resolveGangs books room for PodGroups. Their members are real pods, which quotas have already counted.
+func (ns *namespace) resolveGangs() {
+	if len(ns.gangs) == 0 {
+		return
+	}
+	member, err := labels.NewRequirement(podgroup.PodGroupLabel, selection.Exists, nil)
+	utilruntime.Must(err)
+	pods, podsErr := ns.activePods(labels.NewSelector().Add(*member), true)
+	members := map[string][]*corev1.Pod{}
+	for _, pod := range pods {
+		if len(pod.Spec.SchedulingGates) == 0 {
+			members[hold.GangOf(pod)] = append(members[hold.GangOf(pod)], pod)
+		}
+	}
+	for _, gang := range ns.gangs {
+		set, err := ns.existingSet(v1alpha1.SourcePodGroup, gang), podsErr
+		if err == nil {
+			set, err = ns.resolveGang(gang, members[gang.Name], set)
+		}
+		if err != nil && !errors.Is(err, ErrPending) {
+			ns.skip(v1alpha1.SourcePodGroup, gang.Name, asProblem(err))
+		}
+		ns.emit(set)
+	}
+}
+
+func (ns *namespace) resolveGang(gang *podgroup.PodGroup, members []*corev1.Pod, last *v1alpha1.VirtualPodSet) (*v1alpha1.VirtualPodSet, error) {
+	size := max(int(gang.Spec.MinMember), 1)
+	if size > v1alpha1.MaxBookedPods {
+		return nil, problemf(reasonTooManyPods, "minMember is %d, and the limit is %d", size, v1alpha1.MaxBookedPods)
+	}
+	bound, pending := splitMembers(members, last)
+	if last != nil && len(members) > 0 && gangStarted(last, len(bound)) {
+		return last, nil
+	}
+	switch {
+	case len(bound) >= size && last != nil:
+		// The planner has yet to see them.
+		return last, nil
+	case len(bound) >= size:
+		return nil, problemf(ReasonGangIncomplete, "%d members are bound, and minMember is %d", len(bound), size)
+	case len(members) < size:
+		return nil, problemf(ReasonGangIncomplete, "%d of %d members exist", len(members), size)
+	}
+	slices.SortFunc(pending, byAge)
+	podSets, err := podSetsOf(append(bound, pending[:size-len(bound)]...))
+	if err != nil {
+		return nil, err
+	}
+	if last != nil && !reusable(last.Status.Phase) && equality.Semantic.DeepEqual(podSets, last.Spec.PodSets) {
+		return last, nil
+	}
+	return ns.newSet(v1alpha1.SourcePodGroup, gang, v1alpha1.VirtualPodSetSpec{Mode: v1alpha1.ModeAtomic, PodSets: podSets}), nil
+}
+
+// reusable reports whether a gang whose booking ended this way may book again, as for a second run.
+func reusable(phase v1alpha1.Phase) bool {
+	return phase == v1alpha1.PhaseConsumed || phase == v1alpha1.PhaseExpired
+}
+
+// gangStarted reports whether the booking is past the point where it could be made anew.
+func gangStarted(set *v1alpha1.VirtualPodSet, bound int) bool {
+	if set.Status.Phase.Ended() {
+		return bound > 0
+	}
+	return set.Status.Phase == v1alpha1.PhaseProvisioned || (set.Status.Consumed > 0 && bound > 0)
+}
+
+// splitMembers believes the set's status too: the planner may have seen a binding before we did.
+func splitMembers(members []*corev1.Pod, set *v1alpha1.VirtualPodSet) (bound, pending []*corev1.Pod) {
+	counted := func(*corev1.Pod) bool { return false }
+	if set != nil {
+		counted = hold.ConsumersOf(set).Counted
+	}
+	for _, pod := range members {
+		if pod.Spec.NodeName != "" || counted(pod) {
+			bound = append(bound, pod)
+		} else {
+			pending = append(pending, pod)
+		}
+	}
+	return bound, pending
+}
+
+// podSetsOf groups pods that schedule alike. Claims tie a pod to a zone, so they tell pods apart
+// unless that makes too many sets.
+func podSetsOf(pods []*corev1.Pod) ([]v1alpha1.PodSet, error) {
+	groups := groupPods(pods, true)
+	if len(groups) > maxPodSets {
+		groups = groupPods(pods, false)
+	}
+	if len(groups) > maxPodSets {
+		return nil, problemf(reasonTooManyPods, "the members have %d different shapes, and the limit is %d", len(groups), maxPodSets)
+	}
+	var podSets []v1alpha1.PodSet
+	for _, key := range slices.Sorted(maps.Keys(groups)) {
+		group := groups[key]
+		template := commonTemplate(slices.MinFunc(group, byAge), group)
+		// Binding adds these, and that must not look like a new shape.
+		delete(template.Labels, corev1.LabelTopologyZone)
+		delete(template.Labels, corev1.LabelTopologyRegion)
+		podSets = append(podSets, v1alpha1.PodSet{Template: template, Count: int32(len(group))})
+	}
+	return podSets, nil
+}
+
+func groupPods(pods []*corev1.Pod, byClaims bool) map[string][]*corev1.Pod {
+	groups := map[string][]*corev1.Pod{}
+	for _, pod := range pods {
+		traits := corev1.PodSpec{
+			Overhead:     resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{}),
+			NodeSelector: pod.Spec.NodeSelector, Affinity: pod.Spec.Affinity, Tolerations: pod.Spec.Tolerations,
+			TopologySpreadConstraints: pod.Spec.TopologySpreadConstraints, ResourceClaims: pod.Spec.ResourceClaims,
+			Priority: pod.Spec.Priority, SchedulerName: pod.Spec.SchedulerName,
+		}
+		for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+			traits.Containers = append(traits.Containers, corev1.Container{Ports: c.Ports})
+		}
+		for _, volume := range pod.Spec.Volumes {
+			if volume.Ephemeral != nil || (byClaims && volume.PersistentVolumeClaim != nil) {
+				traits.Volumes = append(traits.Volumes, volume)
+			}
+		}
+		key := fingerprint(traits)
+		groups[key] = append(groups[key], pod)
+	}
+	return groups
+}

@@ -1,0 +1,193 @@
+package demand
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"headroom.dev/headroom/apis/autoscaling/v1beta1"
+	"headroom.dev/headroom/apis/headroom/v1alpha1"
+)
+
+const (
+	defaultStabilization = 5 * time.Minute
+	// assumedBootTime stands in until a boot has been measured.
+	assumedBootTime = 5 * time.Minute
+	// scaleSelectorKey is a label that no pod has.
+	scaleSelectorKey = "headroom.dev/buffer-policy"
+)
+
+// Values of a policy's status.source, beside those of a set's status.sizedBy.
+const (
+	sourceBuffer        = "buffer"
+	sourceReplicas      = "replicas"
+	sourceSchedule      = "schedule"
+	sourceHPA           = "followHPA"
+	sourceProportional  = "proportional"
+	sourceSpareNodes    = "spareNodes"
+	sourceStabilization = "stabilizationWindow"
+)
+
+// policy is a copy of a BufferPolicy whose status is being worked out. A part that cannot be served
+// is left out and reported, and the rest still applies.
+type policy struct {
+	*v1alpha1.BufferPolicy
+	ns       *namespace
+	problems []*Problem
+}
+
+// attachPolicies returns the policy in force for each buffer, and finishes all the others.
+func (ns *namespace) attachPolicies() map[string]*policy {
+	attached := make(map[string]*policy, len(ns.buffers))
+	for _, buffer := range ns.buffers {
+		attached[buffer.Name] = nil
+	}
+	for _, object := range ns.policies {
+		p := &policy{BufferPolicy: object.DeepCopy(), ns: ns}
+		name := p.Spec.BufferRef.Name
+		switch older, exists := attached[name]; {
+		case !exists:
+			p.finish(&Buffer{Problem: problemf(reasonBufferNotFound, "CapacityBuffer %s does not exist in namespace %s", name, ns.name)})
+		case older != nil:
+			p.finish(&Buffer{Problem: problemf(reasonConflict, "CapacityBuffer %s already has the older BufferPolicy %s", name, older.Name)})
+		default:
+			attached[name] = p
+		}
+	}
+	return attached
+}
+
+func (p *policy) ok(problem *Problem) bool {
+	if problem != nil {
+		p.problems = append(p.problems, problem)
+	}
+	return problem == nil
+}
+
+// size returns the largest of the sources, before limits and quotas.
+func (p *policy) size(own int32, last *v1alpha1.VirtualPodSet) int64 {
+	boot := p.bootTime(last)
+	step, stepCap := p.followHPA(boot)
+	var proportional, spareNodes int32
+	// The planner works these two out, as they depend on nodes. Their peaks are held here.
+	if last != nil && last.Status.SizedBy == sourceProportional && p.Spec.Proportional != nil {
+		proportional = last.Status.Sized
+	} else if last != nil && last.Status.SizedBy == sourceSpareNodes && p.Spec.SpareNodes != nil && p.ns.mayReserve {
+		spareNodes = last.Status.Sized
+	}
+
+	window := defaultStabilization
+	if p.Spec.StabilizationWindow != nil {
+		window = p.Spec.StabilizationWindow.Duration
+	}
+	now := []v1alpha1.Sample{
+		{Source: sourceBuffer, Replicas: own},
+		{Source: sourceReplicas, Replicas: p.Spec.Replicas},
+		{Source: sourceHPA, Replicas: step},
+		{Source: sourceProportional, Replicas: proportional},
+		{Source: sourceSpareNodes, Replicas: spareNodes},
+	}
+	held := v1alpha1.Sample{Source: sourceStabilization}
+	var peaks []v1alpha1.Sample
+	for _, sample := range now {
+		before := slices.DeleteFunc(slices.Clone(p.Status.Peaks), func(s v1alpha1.Sample) bool { return s.Source != sample.Source })
+		history := p.ns.record(before, sample, window, highest)
+		peak := history[0].Replicas
+		if sample.Source == sourceHPA {
+			peak = min(peak, stepCap)
+		}
+		held.Replicas = max(held.Replicas, peak)
+		peaks = append(peaks, slices.DeleteFunc(history, func(s v1alpha1.Sample) bool { return s.Replicas == 0 })...)
+	}
+	p.Status.Peaks = peaks
+
+	// Of equals the first wins, so the window is named only while it holds the target up.
+	now = append(now, v1alpha1.Sample{Source: sourceSchedule, Replicas: p.scheduled(boot)}, held)
+	largest := slices.MaxFunc(now, func(a, b v1alpha1.Sample) int { return cmp.Compare(a.Replicas, b.Replicas) })
+	p.Status.Source = largest.Source
+	return int64(largest.Replicas)
+}
+
+func (p *policy) bootTime(last *v1alpha1.VirtualPodSet) time.Duration {
+	switch {
+	case last != nil && last.Status.BootSeconds > 0:
+		return time.Duration(last.Status.BootSeconds) * time.Second
+	case p.ns.in.Live != nil && (last == nil || last.Status.ObservedGeneration == 0):
+		// The planner is about to tell. A guess could buy machines that its answer gives back.
+		return 0
+	}
+	return assumedBootTime
+}
+
+// apply hands the planner its part of the policy, and returns the most chunks that the set may have.
+func (p *policy) apply(set *v1alpha1.VirtualPodSet) int64 {
+	spec := &set.Spec
+	spec.Proportional = p.Spec.Proportional
+	if p.Spec.SpareNodes != nil && p.ok(p.ns.checkMayReserve("spareNodes")) {
+		spec.SpareNodes = p.Spec.SpareNodes
+	}
+	if key := p.Spec.SpreadOver; key != "" && p.ok(checkLabelKey("spreadOver", key)) {
+		spec.SpreadOver = key
+	}
+	if selector := p.Spec.ReservedFor; selector != nil && p.ok(p.ns.checkMayReserve("reservedFor")) && p.ok(checkSelector("reservedFor", selector)) {
+		spec.ReservedFor = selector
+	}
+	if spec.ReservedFor == nil || p.Spec.Refill != v1alpha1.RefillNever {
+		return v1alpha1.MaxSpareChunks
+	}
+	spec.OneShot, spec.Deadline = true, p.Spec.Deadline
+	set.Annotations[policyAnnotation] = string(p.UID)
+	return v1alpha1.MaxBookedPods
+}
+
+func checkLabelKey(field, key string) *Problem {
+	if causes := validation.IsQualifiedName(key); len(causes) > 0 {
+		return problemf(reasonInvalid, "%s: %q is not a label key: %s", field, key, causes[0])
+	}
+	return nil
+}
+
+func checkSelector(field string, selector *metav1.LabelSelector) *Problem {
+	if _, err := metav1.LabelSelectorAsSelector(selector); err != nil {
+		return problemf(reasonInvalid, "%s: %v", field, err)
+	}
+	return nil
+}
+
+// finish completes the status from the buffer's outcome, and adds the policy to the result.
+func (p *policy) finish(buffer *Buffer) {
+	status := &p.Status
+	if problem := buffer.Problem; problem == nil {
+		status.Target = buffer.Target()
+	} else {
+		*status = v1alpha1.BufferPolicyStatus{Conditions: status.Conditions}
+		if buffer.Object != nil {
+			problem = problemf(v1beta1.ReasonNotReadyForProvisioning, "CapacityBuffer %s: %s", buffer.Object.Name, problem.Message)
+		}
+		p.ok(problem)
+	}
+	status.ObservedGeneration = p.Generation
+	status.Replicas = p.Spec.Replicas
+	status.Selector = scaleSelectorKey + "=" + fingerprint(p.Name)
+
+	accepted := metav1.Condition{
+		Type: v1alpha1.ConditionAccepted, Status: metav1.ConditionTrue,
+		Reason: v1alpha1.ConditionAccepted, Message: fmt.Sprintf("the policy applies to CapacityBuffer %s", p.Spec.BufferRef.Name),
+	}
+	if len(p.problems) > 0 {
+		var messages []string
+		for _, problem := range p.problems {
+			messages = append(messages, problem.Message)
+		}
+		accepted.Status, accepted.Reason, accepted.Message = metav1.ConditionFalse, p.problems[0].Reason, strings.Join(messages, "; ")
+		p.ns.skip("BufferPolicy", p.Name, &Problem{Reason: accepted.Reason, Message: accepted.Message})
+	}
+	setCondition(&status.Conditions, accepted, p.Generation, p.ns.in.Now)
+	setCondition(&status.Conditions, buffer.ready(), p.Generation, p.ns.in.Now)
+	p.ns.out.Policies = append(p.ns.out.Policies, p.BufferPolicy)
+}

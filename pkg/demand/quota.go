@@ -1,0 +1,143 @@
+package demand
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	quota "k8s.io/apiserver/pkg/quota/v1"
+	evaluators "k8s.io/kubernetes/pkg/quota/v1/evaluator/core"
+	"k8s.io/utils/clock"
+
+	"headroom.dev/headroom/apis/headroom/v1alpha1"
+)
+
+// unlimited is the count that nothing caps.
+const unlimited = math.MaxInt64
+
+// milli returns thousandths of an amount, and stops at the ends of int64 instead of overflowing.
+func milli(amount resource.Quantity) int64 {
+	switch approximate := amount.AsApproximateFloat64(); {
+	case approximate <= 0 || math.IsNaN(approximate):
+		return 0
+	case approximate > 9e15:
+		return math.MaxInt64
+	}
+	return amount.MilliValue()
+}
+
+// fixedClock lets the quota evaluator, which asks only for the time, run at any time.
+type fixedClock struct {
+	clock.Clock
+	now time.Time
+}
+
+func (c fixedClock) Now() time.Time { return c.now }
+
+// ledger is the room that a namespace's ResourceQuotas have left for virtual pods. Those never count
+// in a quota's status, so real pods always win and declared demand gets the rest.
+type ledger struct {
+	evaluator quota.Evaluator
+	accounts  []account
+}
+
+type account struct {
+	quota *corev1.ResourceQuota
+	// room is in thousandths, and never negative.
+	room map[corev1.ResourceName]int64
+}
+
+func newLedger(quotas []*corev1.ResourceQuota, pods []*corev1.Pod, now time.Time) ledger {
+	l := ledger{evaluator: evaluators.NewPodEvaluator(nil, fixedClock{now: now})}
+	for _, q := range quotas {
+		// The spec is never older than the status, and a quota from a file has no status.
+		current := *q
+		if len(q.Spec.Hard) > 0 {
+			current.Status.Hard = q.Spec.Hard
+		}
+		used := q.Status.Used
+		if len(used) == 0 {
+			for _, pod := range pods {
+				used = quota.Add(used, l.usage(&current, pod))
+			}
+		}
+		a := account{quota: &current, room: map[corev1.ResourceName]int64{}}
+		for name, hard := range current.Status.Hard {
+			a.room[name] = max(milli(hard)-milli(used[name]), 0)
+		}
+		l.accounts = append(l.accounts, a)
+	}
+	slices.SortFunc(l.accounts, func(a, b account) int { return cmp.Compare(a.quota.Name, b.quota.Name) })
+	return l
+}
+
+// usage is what the pod takes from the quota: nothing if it is out of its scope.
+func (l ledger) usage(q *corev1.ResourceQuota, pod *corev1.Pod) corev1.ResourceList {
+	if matches, err := l.evaluator.Matches(q, pod); err != nil || !matches {
+		return nil
+	}
+	usage, _ := l.evaluator.Usage(pod) // It fails only for what is not a pod.
+	return usage
+}
+
+// fit returns how many such pods the quotas admit, and names the limits that admit fewer than wanted.
+func (l ledger) fit(template *corev1.PodTemplateSpec, wanted int64) (count int64, limits string) {
+	count = unlimited
+	var short []string
+	for _, a := range l.accounts {
+		usage := l.usage(a.quota, &corev1.Pod{Spec: template.Spec})
+		for _, name := range slices.Sorted(maps.Keys(a.room)) {
+			each := milli(usage[name])
+			if each == 0 {
+				continue
+			}
+			count = min(count, a.room[name]/each)
+			if a.room[name]/each < wanted {
+				short = append(short, fmt.Sprintf("ResourceQuota %s (%s)", a.quota.Name, name))
+			}
+		}
+	}
+	return count, strings.Join(short, ", ")
+}
+
+func (l ledger) take(template *corev1.PodTemplateSpec, count int64) {
+	for _, a := range l.accounts {
+		usage := l.usage(a.quota, &corev1.Pod{Spec: template.Spec})
+		for name, room := range a.room {
+			if each := milli(usage[name]); each > 0 && count > room/each {
+				a.room[name] = 0
+			} else {
+				a.room[name] -= count * each
+			}
+		}
+	}
+}
+
+// takeSet charges what an existing set still holds.
+func (l ledger) takeSet(set *v1alpha1.VirtualPodSet) {
+	for i := range set.Spec.PodSets {
+		l.take(&set.Spec.PodSets[i].Template, unconsumed(set, i))
+	}
+}
+
+// takeWhole charges all of the pod sets, or none of them and says which limits are short.
+func (l *ledger) takeWhole(podSets []v1alpha1.PodSet) (limits string) {
+	trial := ledger{evaluator: l.evaluator}
+	for _, a := range l.accounts {
+		trial.accounts = append(trial.accounts, account{quota: a.quota, room: maps.Clone(a.room)})
+	}
+	for i := range podSets {
+		if _, limits := trial.fit(&podSets[i].Template, int64(podSets[i].Count)); limits != "" {
+			return limits
+		}
+		trial.take(&podSets[i].Template, int64(podSets[i].Count))
+	}
+	*l = trial
+	return ""
+}

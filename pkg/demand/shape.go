@@ -1,0 +1,138 @@
+package demand
+
+import (
+	"errors"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"headroom.dev/headroom/apis/autoscaling/v1beta1"
+	"headroom.dev/headroom/apis/headroom/v1alpha1"
+)
+
+// shape is a virtual pod.
+type shape struct {
+	template corev1.PodTemplateSpec
+	// origin identifies the template and the admission rules that gave the shape.
+	origin string
+	// note says why the shape may differ from that of a real pod.
+	note string
+}
+
+// admitted is what admission makes of one template.
+type admitted struct {
+	shape
+	// confirmed is true if the shape comes from the API server.
+	confirmed bool
+	err       error
+}
+
+// admit prefers a dry run, then the last shape of the same template, then local admission. A full
+// quota or a webhook's outage must not take away room that is needed most at such a time.
+func (ns *namespace) admit(template *corev1.PodTemplateSpec, last *v1alpha1.VirtualPodSet) (shape, error) {
+	key := fingerprint(template)
+	answer, ok := ns.admitted[key]
+	if !ok {
+		answer = ns.runAdmission(template)
+		ns.admitted[key] = answer
+	}
+	if answer.err == nil && !answer.confirmed && last != nil && last.Annotations[shapeAnnotation] == answer.origin {
+		answer.template = last.Spec.PodSets[0].Template
+	}
+	return answer.shape, answer.err
+}
+
+func (ns *namespace) runAdmission(template *corev1.PodTemplateSpec) admitted {
+	pod := &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Namespace: ns.name, Labels: template.Labels, Annotations: template.Annotations},
+		Spec:       template.Spec,
+	}
+	// Only admission may set a priority or an overhead. A template that named its own priority would
+	// otherwise outrank everybody whenever the dry run is refused.
+	pod.Spec.Priority, pod.Spec.PreemptionPolicy, pod.Spec.Overhead = nil, nil, nil
+	pod.Spec.NodeName, pod.Spec.SchedulingGates = "", nil
+
+	var answer admitted
+	if local, err := ns.admission.Admit(pod); err != nil {
+		answer.origin = fingerprint(pod)
+		answer.err = problemf(reasonPodRefused, "a pod of this template would be refused: %v", err)
+	} else {
+		answer.origin = fingerprint(local)
+		answer.template = templateOf(local)
+	}
+	if ns.in.Live == nil {
+		return answer
+	}
+	pod.Name = "headroom-dry-run-" + answer.origin
+	switch created, err := ns.in.Live.DryRun(pod); {
+	case err == nil:
+		return admitted{shape: shape{template: templateOf(created), origin: answer.origin}, confirmed: true}
+	case errors.Is(err, ErrPending):
+		answer.err = err
+	default:
+		answer.note = fmt.Sprintf("the pod's shape is the last known one, or else comes from local defaults, because a dry run was refused: %v", err)
+	}
+	return answer
+}
+
+func (ns *namespace) templateShape(name string, last *v1alpha1.VirtualPodSet) (shape, error) {
+	template := ns.templates[name]
+	if template == nil {
+		return shape{}, problemf(reasonTemplateNotFound, "PodTemplate %s does not exist in namespace %s", name, ns.name)
+	}
+	return ns.admit(&template.Template, last)
+}
+
+// workloadShape returns the shape of a workload's next pod, and the workload's size.
+func (ns *namespace) workloadShape(ref v1beta1.ScalableRef, last *v1alpha1.VirtualPodSet) (shape, int32, error) {
+	if BuiltIn(ref) == nil {
+		return ns.sampledShape(ref, last)
+	}
+	workload, ok := ns.workload(ref)
+	if !ok {
+		return shape{}, 0, problemf(reasonWorkload, "%s %s does not exist in namespace %s", ref.Kind, ref.Name, ns.name)
+	}
+	s, err := ns.admit(&workload.Template, last)
+	selector, selectorErr := metav1.LabelSelectorAsSelector(workload.Selector)
+	if workload.Selector == nil || selectorErr != nil || selector.Empty() {
+		return s, workload.Replicas, err
+	}
+	// Asked for even while the dry run is pending, so that both are awaited together.
+	pods, podsErr := ns.activePods(selector, false)
+	if err == nil && podsErr == nil {
+		s.template = withLiveResources(s.template, pods)
+	}
+	return s, workload.Replicas, errors.Join(err, podsErr)
+}
+
+// sampledShape serves kinds of which only the scale can be read, so the shape comes from their pods.
+func (ns *namespace) sampledShape(ref v1beta1.ScalableRef, last *v1alpha1.VirtualPodSet) (shape, int32, error) {
+	if ns.in.Scale == nil {
+		return shape{}, 0, problemf(reasonWorkload, "the scale of %s %s can only be read from a cluster", ref.Kind, ref.Name)
+	}
+	scale, err := ns.in.Scale(ns.name, ref)
+	if errors.Is(err, ErrPending) {
+		return shape{}, 0, err
+	} else if err != nil {
+		return shape{}, 0, problemf(reasonWorkload, "cannot read the scale of %s %s: %v", ref.Kind, ref.Name, err)
+	}
+	selector, err := labels.Parse(scale.Status.Selector)
+	if err != nil || selector.Empty() {
+		return shape{}, 0, problemf(reasonWorkload, "the scale of %s %s has no usable status.selector, so its pods cannot be found", ref.Kind, ref.Name)
+	}
+	pods, err := ns.activePods(selector, true)
+	s := shape{origin: fingerprint(ref)}
+	switch {
+	case err != nil:
+		return shape{}, 0, err
+	case len(pods) > 0:
+		s.template = withLiveResources(nextPod(pods), pods)
+	case last != nil && last.Annotations[shapeAnnotation] == s.origin:
+		s.template = last.Spec.PodSets[0].Template
+	default:
+		return shape{}, 0, problemf(reasonWorkload, "%s %s has had no pod to take the shape from", ref.Kind, ref.Name)
+	}
+	return s, scale.Spec.Replicas, nil
+}
