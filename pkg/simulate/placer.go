@@ -1,0 +1,234 @@
+package simulate
+
+import (
+	"math"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
+
+	"headroom.dev/headroom/pkg/cluster"
+)
+
+// Placer judges and places the pods of one class. It follows the trial's changes, so it stays right
+// whatever else is placed, lifted or undone between two calls.
+type Placer struct {
+	sim   *Simulator
+	class *cluster.Class
+	known *verdicts
+
+	// claims is true if each pod reserves volumes or devices, so that it needs a cycle of its own.
+	claims bool
+	// terms are the class's required pod affinity and anti-affinity terms.
+	terms []fwk.AffinityTerm
+	// spreads is true if the class has hard spread constraints, which spread then counts.
+	spreads bool
+	spread  *spread
+
+	// own is the class's own cycle. It is nil while the shape's will do, or until it is needed.
+	own *cycle
+	// subject is the class of the pod that own is about: an instance, if the pod had to be named.
+	subject *cluster.Class
+	// seen is how many of the model's changes are accounted for, or -1 before the first call.
+	seen int
+	// stale is true when the subject was taken back, which the changes do not show.
+	stale bool
+	// cost is roughly the steps that building own and spread took, to compare with catching up.
+	cost int
+}
+
+// Placer returns the class's placer for the present trial.
+func (s *Simulator) Placer(class *cluster.Class) *Placer {
+	p := s.placers[class]
+	if p != nil {
+		return p
+	}
+	p = &Placer{sim: s, class: class, known: s.verdictsOf(class.Shape), seen: -1}
+	p.claims = class.Claims || s.needsDevices(class.Shape)
+	p.spreads = p.known.profile.dynamic.Has(names.PodTopologySpread) && slices.ContainsFunc(class.Spec.TopologySpreadConstraints, isHard)
+	if a := class.Spec.Affinity; a != nil && (a.PodAffinity != nil || a.PodAntiAffinity != nil) {
+		p.terms = slices.Concat(class.Info().RequiredAffinityTerms, class.Info().RequiredAntiAffinityTerms)
+	}
+	s.placers[class] = p
+	return p
+}
+
+// Simple reports whether, as things stand, the verdict on a node depends on nothing but the shape,
+// the node and how much of it is taken.
+func (p *Placer) Simple() bool {
+	p.sync()
+	return p.own == nil && !p.spreads
+}
+
+// Linked reports whether the verdict on one node can depend on what other nodes hold.
+func (p *Placer) Linked() bool {
+	if p.spreads {
+		return true
+	}
+	return len(p.terms) > 0 && (len(p.class.Info().RequiredAffinityTerms) > 0 ||
+		slices.ContainsFunc(p.terms, func(term fwk.AffinityTerm) bool { return term.TopologyKey != corev1.LabelHostname }))
+}
+
+// Share estimates how many of the pods still wanted could end up on one node, resources aside.
+func (p *Placer) Share(want int) int {
+	p.sync()
+	if repels(p.class, p.class) {
+		return 1
+	}
+	if p.spreads {
+		return p.spread.share(want)
+	}
+	return want
+}
+
+// Suits reports whether the node's labels and taints admit the class.
+func (p *Placer) Suits(node *cluster.Node) bool { return p.sim.passesStatic(p.known, node) }
+
+// Room is the most pods that the node could take, by the static filters and its free resources.
+// It may be more than the other filters accept, never less. The node need not be in the cluster.
+func (p *Placer) Room(node *cluster.Node) int {
+	if !node.MayFit(p.class.Shape) || !p.Suits(node) {
+		return 0
+	}
+	if len(p.class.Requests.ScalarResources) > 0 {
+		if p.known.profile.ignoresResources {
+			return node.Info().Allocatable.AllowedPodNumber
+		}
+		if !p.claims && lacksResource(node, p.class.Shape) {
+			return 0
+		}
+	}
+	return node.Room(p.class.Shape)
+}
+
+func lacksResource(node *cluster.Node, shape *cluster.Shape) bool {
+	for name, request := range shape.Requests.ScalarResources {
+		if request > 0 && node.Info().Allocatable.ScalarResources[name] <= 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// Check returns the filters' verdict on one more pod. Unless the placer is Simple, the node must be
+// in the cluster.
+func (p *Placer) Check(node *cluster.Node) *fwk.Status {
+	p.sync()
+	c := p.cycle()
+	if status := p.sim.filter(p.known.profile, c, c.state, node); !status.IsSuccess() || !p.spreads {
+		return status
+	}
+	status, _ := p.spread.check(node)
+	return status
+}
+
+func (p *Placer) cycle() *cycle {
+	if p.own != nil {
+		return p.own
+	}
+	return p.known.alone
+}
+
+// Fill puts up to want pods on the node, tells placed of each placement and returns their number.
+// placed may be nil.
+func (p *Placer) Fill(node *cluster.Node, want int, placed func(Placement)) int {
+	want = min(want, p.Room(node))
+	if want <= 0 {
+		return 0
+	}
+	if want > 1 && p.countable() {
+		return p.fillAtOnce(node, want, placed)
+	}
+	done := 0
+	for ; done < want && p.accepts(node); done++ {
+		if !p.claims {
+			p.sim.model.Place(node, p.class, 1)
+			continue
+		}
+		class, ok := p.reserve(node)
+		if !ok {
+			break
+		}
+		report(placed, Placement{node, class, 1})
+	}
+	if !p.claims {
+		report(placed, Placement{node, p.class, done})
+	}
+	return done
+}
+
+// accepts is Check for a caller that needs no reason, so the cheapest test can come first.
+func (p *Placer) accepts(node *cluster.Node) bool {
+	if p.spreads {
+		if p.sync(); !p.spread.allows(node) {
+			return false
+		}
+	}
+	return p.Check(node).IsSuccess()
+}
+
+// countable reports whether one pod on a node affects the next only through the resources that Room counts.
+func (p *Placer) countable() bool {
+	return p.Simple() && len(p.class.Ports) == 0 &&
+		(!p.known.profile.ignoresResources || len(p.class.Requests.ScalarResources) == 0)
+}
+
+// fillAtOnce asks the filters about the last pod only. They would accept the earlier ones too, which
+// meet the same node with less on it. Room covers the last one, so a refusal is for a reason that
+// holds for the first as well.
+func (p *Placer) fillAtOnce(node *cluster.Node, count int, placed func(Placement)) int {
+	model := p.sim.model
+	mark := model.Mark()
+	model.Place(node, p.class, count-1)
+	if !p.Check(node).IsSuccess() {
+		model.Undo(mark)
+		return 0
+	}
+	model.Place(node, p.class, 1)
+	report(placed, Placement{node, p.class, count})
+	return count
+}
+
+func report(placed func(Placement), placement Placement) {
+	if placed != nil && placement.Count > 0 {
+		placed(placement)
+	}
+}
+
+// Best returns the node that the score plugins prefer among those that the filters accept, or nil.
+// Scores that depend on other pods see only the given nodes. A tie goes to the earlier node.
+func (p *Placer) Best(nodes []*cluster.Node) *cluster.Node {
+	var feasible []*cluster.Node
+	var infos []fwk.NodeInfo
+	for _, node := range nodes {
+		if node.Open() && p.Room(node) > 0 && p.accepts(node) {
+			feasible, infos = append(feasible, node), append(infos, node.Info())
+		}
+	}
+	if len(feasible) == 0 {
+		return nil
+	}
+	best, bestScore := feasible[0], int64(math.MinInt64)
+	if len(feasible) > 1 {
+		for i, score := range p.score(infos) {
+			if score.TotalScore > bestScore {
+				best, bestScore = feasible[i], score.TotalScore
+			}
+		}
+	}
+	return best
+}
+
+// score returns nothing if a plugin fails: any feasible node is then as good a guess as another.
+func (p *Placer) score(infos []fwk.NodeInfo) []fwk.NodePluginScores {
+	s, profile := p.sim, p.known.profile
+	state, pod := p.cycle().state.Clone(), p.class.Info().Pod
+	s.view.nodes = infos
+	defer func() { s.view.nodes = nil }()
+	if !profile.RunPreScorePlugins(s.ctx, state, pod, infos).IsSuccess() {
+		return nil
+	}
+	scores, _ := profile.RunScorePlugins(s.ctx, state, pod, infos)
+	return scores
+}
