@@ -7,12 +7,36 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"headroom.dev/headroom/apis/headroom/v1alpha1"
 	"headroom.dev/headroom/pkg/config"
 )
 
 // ID is "<Kind>/<namespace>/<name>".
 type ID string
+
+// Ref names the object whose replicas size a group.
+type Ref struct{ APIVersion, Kind, Namespace, Name string }
+
+// ID returns the group's ID.
+func (r Ref) ID() ID { return ID(r.Kind + "/" + r.Namespace + "/" + r.Name) }
+
+// GroupVersionKind returns the object's type.
+func (r Ref) GroupVersionKind() schema.GroupVersionKind {
+	return schema.FromAPIVersionAndKind(r.APIVersion, r.Kind)
+}
+
+// Scale is a group's spec.replicas at one version of its object.
+type Scale struct {
+	Replicas        int
+	Generation      int64
+	ResourceVersion string
+	// Writer is the field manager that last set the replicas, if that is known.
+	Writer string
+}
 
 // Group is one group as the planner sees it: plain data, with no client behind it.
 type Group struct {
@@ -38,7 +62,29 @@ type Group struct {
 	Ordered int
 	// BootTime is measured from order to Ready node. It is zero until one machine was seen to boot.
 	BootTime time.Duration
+
+	Ref Ref
+	// Object is the MachineSet or MachineDeployment, for events. It is shared and read-only.
+	Object client.Object
+	Scale  Scale
+	// Learned is to be stored in the group's NodeGroup. It is the same pointer until it changes.
+	Learned *v1alpha1.LearnedShape
+	// Frozen is true while the group's controller is paused. Nothing of the group may be written.
+	Frozen bool
+	Counts Counts
+	// Unhealthy is true while too many of the group's nodes are unready for it to grow.
+	Unhealthy bool
 }
+
+// Reasons of the Blocks that this package and its back ends set.
+const (
+	ReasonPaused           = "Paused"
+	ReasonRollout          = "RolloutInProgress"
+	ReasonUnknownShape     = "UnknownNodeShape"
+	ReasonNotStarting      = "NodesNotStarting"
+	ReasonGroupUnhealthy   = "GroupUnhealthy"
+	ReasonClusterUnhealthy = "ClusterUnhealthy"
+)
 
 // Block is why a group cannot be resized.
 type Block struct {
@@ -76,7 +122,21 @@ type Machine struct {
 	Created time.Time
 	// Error is the provider's message for a Failed machine.
 	Error string
+	// TimedOut is true for a machine that is Failed only because it did not join in time.
+	TimedOut bool
+	UID      types.UID
+	Mark     Mark
 }
+
+// Mark says whether a machine carries its API's annotation for being deleted first.
+type Mark int
+
+// The values of a Mark.
+const (
+	Unmarked Mark = iota
+	MarkedByUs
+	MarkedByOther
+)
 
 // Template is a node that a group would add. It is never modified once built: the planner keeps
 // verdicts for as long as it is handed the same Node pointer.
@@ -86,9 +146,15 @@ type Template struct {
 	Node *corev1.Node
 	// Pods are the DaemonSet and static pods that would run there, with distinct names.
 	Pods []*corev1.Pod
-	// Unproven is set until a real node of the group was seen. It is the allocatable that a node
-	// could have at best, and earns one trial node for a pod that fits nothing else.
+	// Unproven is set until real nodes of the group have settled what Node should be. It is the
+	// allocatable that a node could have at best, and earns one trial node for a pod that fits
+	// nothing else.
 	Unproven corev1.ResourceList
+	// Trial is set when Unproven is. It is Node at its best: with that allocatable, with the labels
+	// that it may have, and without the taints that it may lack.
+	Trial *corev1.Node
+	// Unknown are the resources that Node lacks only because nothing tells their size.
+	Unknown []corev1.ResourceName
 	// CSINode carries the node's CSI drivers and attach limits, if any are known.
 	CSINode *storagev1.CSINode
 	// Slices are the node's own DRA devices.

@@ -1,0 +1,206 @@
+// Package clusterapi reads Cluster API: MachineDeployments, MachineSets, Machines and
+// infrastructure templates, at v1beta2 or v1beta1.
+package clusterapi
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/utils/ptr"
+	clusterv1beta1 "sigs.k8s.io/cluster-api/api/core/v1beta1"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"headroom.dev/headroom/pkg/nodegroup"
+)
+
+const (
+	deploymentKind = "MachineDeployment"
+	setKind        = "MachineSet"
+	machineKind    = "Machine"
+)
+
+// AddToScheme registers the kinds that this package reads.
+func AddToScheme(s *runtime.Scheme) error {
+	builder := runtime.NewSchemeBuilder(clusterv1.AddToScheme, clusterv1beta1.AddToScheme)
+	return builder.AddToScheme(s)
+}
+
+var scheme = func() *runtime.Scheme {
+	s := runtime.NewScheme()
+	utilruntime.Must(AddToScheme(s))
+	return s
+}()
+
+// API is Cluster API.
+type API struct {
+	// Filters select the groups: those that match any one. With none, the groups are those of the
+	// cluster that the nodes name, or all if they name none.
+	Filters []Filter
+}
+
+var _ nodegroup.API = API{}
+
+// Group implements nodegroup.API.
+func (API) Group() string { return clusterv1.GroupVersion.Group }
+
+// Kinds implements nodegroup.API.
+func (a API) Kinds() []nodegroup.Kind {
+	var kinds []nodegroup.Kind
+	for _, kind := range []string{deploymentKind, setKind, machineKind} {
+		kinds = append(kinds, nodegroup.Kind{
+			GroupKind: schema.GroupKind{Group: a.Group(), Kind: kind},
+			Versions:  []string{clusterv1.GroupVersion.Version, clusterv1beta1.GroupVersion.Version},
+		})
+	}
+	return kinds
+}
+
+// DeleteAnnotations implements nodegroup.API.
+func (API) DeleteAnnotations() []string { return []string{clusterv1.DeleteMachineAnnotation} }
+
+// Member implements nodegroup.API.
+func (API) Member(obj runtime.Object) *nodegroup.Member {
+	machine, ok := obj.(*clusterv1.Machine)
+	if old, isOld := obj.(*clusterv1beta1.Machine); isOld {
+		machine, ok = &clusterv1.Machine{}, true
+		utilruntime.HandleError(clusterv1beta1.Convert_v1beta1_Machine_To_v1beta2_Machine(old, machine, nil))
+	}
+	if !ok {
+		return nil
+	}
+	m := &nodegroup.Member{
+		Namespace: machine.Namespace, Name: machine.Name, UID: machine.UID, Created: machine.CreationTimestamp.Time,
+		Set:  nodegroup.OwningSet(machine, clusterv1.MachineSetNameLabel),
+		Node: machine.Status.NodeRef.Name, ProviderID: machine.Spec.ProviderID,
+		Labels: nodeLabels(machine.Labels), Taints: nodeTaints(machine.Spec.Taints),
+		Deleting: machine.DeletionTimestamp != nil, Failure: failureOf(machine),
+	}
+	if value, marked := machine.Annotations[clusterv1.DeleteMachineAnnotation]; marked {
+		m.Mark = nodegroup.MarkOf(value)
+	}
+	return m
+}
+
+// failureOf says why a machine has failed, if it has. Since v1beta2 no failure is final and each
+// provider has its own reasons, so conditions count only while there is no node to lose.
+func failureOf(machine *clusterv1.Machine) string {
+	var old clusterv1.MachineV1Beta1DeprecatedStatus //nolint:staticcheck // Servers that have only v1beta1 report failure here.
+	if d := machine.Status.Deprecated; d != nil && d.V1Beta1 != nil {
+		old = *d.V1Beta1
+	}
+	if failure := cmp.Or(ptr.Deref(old.FailureMessage, ""), string(ptr.Deref(old.FailureReason, ""))); failure != "" { //nolint:staticcheck // As above.
+		return failure
+	}
+	if machine.Status.Phase == "Failed" {
+		return "the machine is in phase Failed"
+	}
+	if machine.Status.NodeRef.Name != "" {
+		return ""
+	}
+	for _, c := range machine.Status.Conditions {
+		provisioning := c.Type == clusterv1.MachineInfrastructureReadyCondition || c.Type == clusterv1.MachineBootstrapConfigReadyCondition
+		if c.Status == metav1.ConditionFalse && (provisioning && meansFailure(c.Reason) || c.Type == clusterv1.MachineHealthCheckSucceededCondition) {
+			return strings.TrimSuffix(c.Reason+": "+c.Message, ": ")
+		}
+	}
+	for _, c := range old.Conditions { //nolint:staticcheck // As above.
+		provisioning := c.Type == clusterv1.InfrastructureReadyV1Beta1Condition || c.Type == clusterv1.BootstrapReadyV1Beta1Condition
+		if provisioning && c.Status == corev1.ConditionFalse && c.Severity == clusterv1.ConditionSeverityError {
+			return strings.TrimSuffix(c.Reason+": "+c.Message, ": ")
+		}
+	}
+	return ""
+}
+
+func meansFailure(reason string) bool {
+	for _, word := range []string{"Fail", "Insufficient", "Quota", "Exhausted", "Terminated", "InvalidConfiguration"} {
+		if strings.Contains(reason, word) {
+			return true
+		}
+	}
+	return false
+}
+
+// nodeLabels returns those of a Machine's labels that Cluster API copies to its node.
+func nodeLabels(labels map[string]string) map[string]string {
+	copied := map[string]string{}
+	for key, value := range labels {
+		domain, _, _ := strings.Cut(key, "/")
+		within := func(parent string) bool { return domain == parent || strings.HasSuffix(domain, "."+parent) }
+		if domain == clusterv1.NodeRoleLabelPrefix || within(clusterv1.NodeRestrictionLabelDomain) || within(clusterv1.ManagedNodeLabelDomain) {
+			copied[key] = value
+		}
+	}
+	return copied
+}
+
+// nodeTaints leaves out the taints that are set only once, for something else to remove.
+func nodeTaints(taints []clusterv1.MachineTaint) []corev1.Taint {
+	var lasting []corev1.Taint
+	for _, t := range taints {
+		if t.Propagation != clusterv1.MachineTaintPropagationOnInitialization {
+			lasting = append(lasting, corev1.Taint{Key: t.Key, Value: t.Value, Effect: t.Effect})
+		}
+	}
+	return lasting
+}
+
+// Claim implements nodegroup.API.
+func (API) Claim(node *corev1.Node) (machine types.NamespacedName, set string) {
+	a := node.Annotations
+	return types.NamespacedName{Namespace: a[clusterv1.ClusterNamespaceAnnotation], Name: a[clusterv1.MachineAnnotation]}, a[clusterv1.OwnerNameAnnotation]
+}
+
+// Fetch implements nodegroup.API.
+func (API) Fetch(ctx context.Context, c client.Reader, ref nodegroup.Ref) ([]runtime.Object, error) {
+	obj, err := newObject[client.Object](ref, ref.Kind)
+	if err != nil {
+		return nil, err
+	}
+	if err := c.Get(ctx, client.ObjectKey{Namespace: ref.Namespace, Name: ref.Name}, obj); err != nil {
+		return nil, err
+	}
+	selector, err := metav1.LabelSelectorAsSelector(&scalableOf(obj).selector)
+	if err != nil {
+		return nil, err
+	}
+	objects, owned := []runtime.Object{obj}, []string{machineKind}
+	if ref.Kind == deploymentKind {
+		owned = append(owned, setKind)
+	}
+	for _, kind := range owned {
+		list, err := newObject[client.ObjectList](ref, kind+"List")
+		if err != nil {
+			return nil, err
+		}
+		if err := c.List(ctx, list, client.InNamespace(ref.Namespace), client.MatchingLabelsSelector{Selector: selector}); err != nil {
+			return nil, err
+		}
+		items, err := meta.ExtractList(list)
+		if err != nil {
+			return nil, err
+		}
+		objects = append(objects, items...)
+	}
+	return objects, nil
+}
+
+// newObject returns an empty object of a kind, at the API version of a group.
+func newObject[T runtime.Object](ref nodegroup.Ref, kind string) (T, error) {
+	obj, _ := scheme.New(ref.GroupVersionKind().GroupVersion().WithKind(kind))
+	typed, ok := obj.(T)
+	if !ok {
+		return typed, fmt.Errorf("%s has no kind %s", ref.APIVersion, kind)
+	}
+	return typed, nil
+}

@@ -1,0 +1,246 @@
+package nodegroup
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
+
+	"headroom.dev/headroom/apis/headroom/v1alpha1"
+	"headroom.dev/headroom/pkg/config"
+)
+
+// settleTime is how long an otherwise usable node is given to gain the labels, taints and drivers
+// that controllers and DaemonSets add after it registers.
+const settleTime = 2 * time.Minute
+
+// member is a Member with what the builder has seen it go through. All of that only sharpens what
+// timestamps tell, so it may be lost.
+type member struct {
+	*Member
+	api int
+	// watched is true if the machine was seen while Booting, and started once it was seen Running.
+	watched, started bool
+	// usable is when a watched machine's node was first seen to lack nothing essential.
+	usable time.Time
+	// bornTaints are the taints that a watched machine's node had when it started.
+	bornTaints []corev1.Taint
+}
+
+// survey is the state of one group's machines.
+type survey struct {
+	*pass
+	pool    *Pool
+	learned *v1alpha1.LearnedShape
+	options config.GroupOptions
+	// gpu is the resource, and driver the DRA driver, that each node is to show, if any.
+	gpu    corev1.ResourceName
+	driver string
+	// proven is true if a node has shown them before, and withdrawn if new nodes failed to.
+	proven, withdrawn bool
+
+	machines      []Machine
+	counts        Counts
+	witnesses     witnesses
+	newestRunning time.Time
+	stalled       stall
+}
+
+// stall is the newest machine whose node ran out of time to become usable.
+type stall struct {
+	member   *member
+	deadline time.Time
+	why      string
+}
+
+func (p *pass) survey(m *memo, members []*member, options config.GroupOptions) *survey {
+	s := &survey{pass: p, pool: m.pool, learned: m.learned, options: options, machines: make([]Machine, len(members))}
+	s.expectDevices()
+	var candidates ranking
+	for i, member := range members {
+		n := p.nodeOf(member)
+		if n != nil && n.pass == p.Builder.pass && n.member != member {
+			n = nil // Two Machines name one node, and the first has it.
+		}
+		machine := &s.machines[i]
+		*machine = Machine{Name: member.Name, UID: member.UID, Created: member.Created, Mark: member.Mark}
+		if n != nil {
+			n.pass, n.member, machine.Node = p.Builder.pass, member, n.object.Name
+		}
+		s.judge(machine, member, n)
+		s.counts.count(machine.State, n)
+		member.watched = member.watched || machine.State == Booting
+		if machine.State == Running && member.Created.After(s.newestRunning) {
+			s.newestRunning = member.Created
+		}
+		if (machine.State == Running || machine.State == Unready) && n != nil {
+			candidates.consider(s, member, n)
+		}
+	}
+	s.witnesses = candidates.best(s)
+	return s
+}
+
+func (s *survey) expectDevices() {
+	promised, undelivered := &s.pool.annotated, s.learned.Undelivered
+	s.withdrawn = slices.Contains(undelivered, string(promised.gpu)) || slices.Contains(undelivered, promised.draDriver)
+	s.gpu = gpuIn(s.learned.Allocatable)
+	if _, ok := s.pool.Capacity[promised.gpu]; ok && !s.withdrawn {
+		s.gpu = cmp.Or(s.gpu, promised.gpu)
+	}
+	if !s.withdrawn {
+		s.driver = promised.draDriver
+	}
+	_, hasResource := s.learned.Allocatable[s.gpu]
+	s.proven = hasResource || slices.ContainsFunc(s.learned.Slices, func(slice resourcev1.ResourceSliceSpec) bool { return slice.Driver == s.driver })
+}
+
+func (s *survey) judge(machine *Machine, m *member, n *node) {
+	switch {
+	case m.Deleting:
+		machine.State = Deleting
+	case m.Failure != "":
+		machine.State, machine.Error = Failed, m.Failure
+	case n == nil:
+		s.judgeWithoutNode(machine, m)
+	case n.interrupted:
+		machine.State = Interrupted
+	default:
+		machine.State = s.nodeState(m, n)
+	}
+}
+
+func (s *survey) judgeWithoutNode(machine *Machine, m *member) {
+	linked := m.Node != "" || m.started
+	switch {
+	case s.Offline && !linked, !m.started && s.before(m.Created.Add(s.options.MaxProvisionTime)):
+		machine.State = Booting
+	case linked:
+		// It may still be running pods, or belong to another cluster: never grounds for deleting it.
+		machine.State = Unready
+	default:
+		machine.State, machine.TimedOut = Failed, true
+		machine.Error = fmt.Sprintf("no node joined within %s", s.options.MaxProvisionTime)
+	}
+}
+
+func (s *survey) nodeState(m *member, n *node) MachineState {
+	deadline := m.Created.Add(s.options.MaxProvisionTime)
+	if startup := s.pool.annotated.options.startup; startup != nil {
+		deadline = n.object.CreationTimestamp.Add(*startup)
+	}
+	why, device := s.lacks(n)
+	if why == "" {
+		return s.settle(m, n, deadline)
+	}
+	if !m.started && !n.lapsed {
+		undated := s.Offline && m.Created.IsZero() && s.isReady(n)
+		if undated || s.before(deadline) {
+			return Booting
+		}
+		if s.stalled.member == nil || m.Created.After(s.stalled.member.Created) {
+			s.stalled = stall{m, deadline, why}
+		}
+	}
+	if !device {
+		return Unready
+	}
+	if n.accelerator || s.proven && !m.started {
+		s.counts.ResourceUnready++
+		return Unready
+	}
+	return Running
+}
+
+// isReady takes a node from a file to be Ready if it says nothing either way.
+func (p *pass) isReady(n *node) bool {
+	return n.ready || p.Offline && len(n.object.Status.Conditions) == 0
+}
+
+// lacks says what keeps a node from being usable, and whether that is only a device.
+func (s *survey) lacks(n *node) (why string, device bool) {
+	if !s.isReady(n) {
+		return "did not become Ready", false
+	}
+	if key := n.startupTaint(&s.Settings); key != "" {
+		return "kept the startup taint " + key, false
+	}
+	switch {
+	case s.driver != "" && !n.hasDriver(s.driver):
+		return "did not show devices of " + s.driver, true
+	case s.gpu != "" && !n.hasGPUs() && !n.has(s.gpu):
+		return "did not show " + string(s.gpu), true
+	case s.gpu == "" && n.accelerator && !s.withdrawn && !n.hasGPUs() && len(n.slices) == 0:
+		return "has the label " + AcceleratorLabel + " and did not show a GPU", true
+	}
+	return "", false
+}
+
+// settle keeps a usable node Booting for a short while if it is not yet like its template.
+// Otherwise the pods that it was bought for would not fit it, and would earn another.
+func (s *survey) settle(m *member, n *node, deadline time.Time) MachineState {
+	if m.started {
+		return Running
+	}
+	if m.usable.IsZero() {
+		if m.usable = n.since; m.watched {
+			m.usable = s.Now
+		}
+	}
+	if settled := m.usable.Add(settleTime); settled.Before(deadline) {
+		deadline = settled
+	}
+	if !s.Offline && s.Now.Before(deadline) && !s.complete(m, n) && s.before(deadline) {
+		return Booting
+	}
+	if m.started = true; m.watched {
+		m.bornTaints = n.object.Spec.Taints
+	}
+	return Running
+}
+
+func (s *survey) complete(m *member, n *node) bool {
+	labels := n.object.Labels
+	for key, value := range m.Labels {
+		if have, ok := labels[key]; !ok || have != value {
+			return false
+		}
+	}
+	for _, taint := range m.Taints {
+		if lasting(taint.Key, &s.Settings) && !hasTaint(n.object.Spec.Taints, taint) {
+			return false
+		}
+	}
+	if !s.isCurrent(m) {
+		return true
+	}
+	for _, expected := range []map[string]string{s.pool.annotated.labels, s.learned.Labels} {
+		for key := range expected {
+			if _, ok := labels[key]; !ok && !slices.Contains(s.learned.Undelivered, key) {
+				return false
+			}
+		}
+	}
+	for name := range s.learned.Allocatable {
+		if !n.has(name) {
+			return false
+		}
+	}
+	missingDriver := slices.ContainsFunc(s.learned.Slices, func(slice resourcev1.ResourceSliceSpec) bool { return !n.hasDriver(slice.Driver) })
+	return !missingDriver && (len(s.learned.CSIDrivers) == 0 || n.csi != nil && len(n.csi.Spec.Drivers) >= len(s.learned.CSIDrivers))
+}
+
+// isCurrent reports whether a machine was made from the group's present template.
+func (s *survey) isCurrent(m *member) bool {
+	// A webhook may fill in a Machine's spec so that it differs from its own template.
+	if m.Created.After(s.learned.Template.Since.Time) && s.pool.Rollout == nil {
+		return true
+	}
+	if shape := cmp.Or(m.Shape, s.pool.Sets[m.Set]); shape != "" {
+		return shape == s.pool.Shape
+	}
+	return !s.learned.Replaced
+}

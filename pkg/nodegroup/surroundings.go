@@ -1,0 +1,107 @@
+package nodegroup
+
+import (
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+)
+
+// surroundings is what the rest of the cluster tells about any new node.
+type surroundings struct {
+	daemonSets map[types.NamespacedName]*appsv1.DaemonSet
+	// zoneKeys are the labels under which storage drivers repeat a node's zone.
+	zoneKeys sets.Set[string]
+	// csiDrivers are the storage drivers that some node has run.
+	csiDrivers    sets.Set[string]
+	architectures map[string]int
+	// revision rises with each change other than to architectures.
+	revision uint64
+}
+
+func newSurroundings() surroundings {
+	return surroundings{
+		daemonSets: map[types.NamespacedName]*appsv1.DaemonSet{},
+		zoneKeys:   sets.New[string](), csiDrivers: sets.New[string](), architectures: map[string]int{},
+	}
+}
+
+func (s *surroundings) setDaemonSet(ds *appsv1.DaemonSet) bool {
+	name := types.NamespacedName{Namespace: ds.Namespace, Name: ds.Name}
+	old := s.daemonSets[name]
+	s.daemonSets[name] = ds
+	if old != nil && old.UID == ds.UID && same(&old.Spec.Template, &ds.Spec.Template) {
+		return false
+	}
+	s.revision++
+	return true
+}
+
+func (s *surroundings) deleteDaemonSet(ds *appsv1.DaemonSet) bool {
+	delete(s.daemonSets, types.NamespacedName{Namespace: ds.Namespace, Name: ds.Name})
+	s.revision++
+	return true
+}
+
+func (s *surroundings) add(to sets.Set[string], item string) bool {
+	if to.Has(item) {
+		return false
+	}
+	to.Insert(item)
+	s.revision++
+	return true
+}
+
+func (s *surroundings) noteTopologyKey(key string) bool {
+	return strings.HasSuffix(key, "/zone") && s.add(s.zoneKeys, key)
+}
+
+func (s *surroundings) noteCSINode(csi *storagev1.CSINode) {
+	for _, driver := range csi.Spec.Drivers {
+		s.add(s.csiDrivers, driver.Name)
+		for _, key := range driver.TopologyKeys {
+			s.noteTopologyKey(key)
+		}
+	}
+}
+
+func (s *surroundings) noteVolume(pv *corev1.PersistentVolume) (changed bool) {
+	if pv.Spec.NodeAffinity == nil || pv.Spec.NodeAffinity.Required == nil {
+		return false
+	}
+	for _, term := range pv.Spec.NodeAffinity.Required.NodeSelectorTerms {
+		for _, requirement := range term.MatchExpressions {
+			changed = s.noteTopologyKey(requirement.Key) || changed
+		}
+	}
+	return changed
+}
+
+func (s *surroundings) noteStorageClass(class *storagev1.StorageClass) (changed bool) {
+	for _, term := range class.AllowedTopologies {
+		for _, requirement := range term.MatchLabelExpressions {
+			changed = s.noteTopologyKey(requirement.Key) || changed
+		}
+	}
+	return changed
+}
+
+func (s *surroundings) countArchitecture(n *corev1.Node, by int) {
+	if arch := n.Labels[corev1.LabelArchStable]; arch != "" {
+		s.architectures[arch] += by
+	}
+}
+
+// architecture is that of most nodes, and stands in for a group's until something tells.
+func (s *surroundings) architecture() string {
+	best, most := "amd64", 0
+	for arch, count := range s.architectures {
+		if count > most || count == most && count > 0 && arch < best {
+			best, most = arch, count
+		}
+	}
+	return best
+}

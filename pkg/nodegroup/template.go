@@ -1,0 +1,253 @@
+package nodegroup
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"headroom.dev/headroom/apis/headroom/v1alpha1"
+	"headroom.dev/headroom/pkg/config"
+)
+
+type quantity = resource.Quantity
+
+const defaultMaxPods = 110
+
+// betaLabels are the older spellings of well-known labels, which nodes still get.
+var betaLabels = map[string]string{
+	corev1.LabelOSStable:           "beta.kubernetes.io/os",
+	corev1.LabelArchStable:         "beta.kubernetes.io/arch",
+	corev1.LabelInstanceTypeStable: corev1.LabelInstanceType,
+	corev1.LabelTopologyRegion:     corev1.LabelFailureDomainBetaRegion,
+	corev1.LabelTopologyZone:       corev1.LabelFailureDomainBetaZone,
+}
+
+// basis identifies the inputs of a template, so that it is rebuilt only when one changes.
+type basis struct {
+	pool         *Pool
+	learned      *v1alpha1.LearnedShape
+	cluster      uint64
+	architecture string
+	reserve      [3]int64
+	overhead     overhead
+	rules        taintRules
+}
+
+func (b *basis) equal(o *basis) bool {
+	return b.pool == o.pool && b.learned == o.learned && b.cluster == o.cluster && b.architecture == o.architecture &&
+		b.reserve == o.reserve && slices.Equal(b.overhead, o.overhead) && b.rules.equal(o.rules)
+}
+
+// sized reports whether the pool tells enough for a template without any node.
+func (p *Pool) sized() bool {
+	return p.annotated.badCapacity == "" && !p.Capacity.Cpu().IsZero() && !p.Capacity.Memory().IsZero()
+}
+
+func (p *pass) templateOf(m *memo) *Template {
+	r := &p.Settings.Reserve
+	b := basis{
+		pool: m.pool, learned: m.learned, cluster: p.cluster.revision, architecture: p.architecture,
+		reserve:  [3]int64{r.CPU.MilliValue(), r.Memory.Value(), r.StoragePercent},
+		overhead: m.evidence.overhead, rules: m.evidence.rules,
+	}
+	if !b.equal(&m.basis) {
+		m.basis = b
+		if t := p.newTemplate(&b); !same(t, m.template) {
+			m.template = t
+		}
+	}
+	return m.template
+}
+
+// draft is a template being made.
+type draft struct {
+	*basis
+	Template
+	settings *config.Settings
+	around   *surroundings
+}
+
+func (p *pass) newTemplate(b *basis) *Template {
+	seen := len(b.learned.Allocatable) > 0
+	if !seen && !b.pool.sized() {
+		return nil
+	}
+	d := &draft{basis: b, settings: &p.Settings, around: &p.cluster}
+	d.Node = &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: "template-" + b.pool.Ref.Name},
+		Status: corev1.NodeStatus{
+			Conditions:       []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}},
+			DeclaredFeatures: b.learned.DeclaredFeatures,
+		},
+	}
+	if seen {
+		d.sizeAsLearned()
+	} else {
+		d.sizeAsAnnotated()
+	}
+	d.label(seen)
+	d.taint()
+	d.addStorage(seen)
+	d.addDevices()
+	d.addTrial(seen)
+	d.Pods = b.overhead.podsFor(d.Node, p.cluster.daemonSets, b.learned.StaticPods)
+	return &d.Template
+}
+
+func (d *draft) sizeAsLearned() {
+	status, nominal, gpu := &d.Node.Status, d.pool.Capacity, d.pool.annotated.gpu
+	status.Capacity, status.Allocatable = corev1.ResourceList{}, d.learned.Allocatable.DeepCopy()
+	maps.Copy(status.Capacity, d.learned.Capacity)
+	// Limits count a node that is still to come by its annotations, which round up.
+	for _, name := range []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory} {
+		if amount := nominal[name]; amount.Cmp(status.Capacity[name]) > 0 {
+			status.Capacity[name] = amount
+		}
+	}
+	_, shown := status.Allocatable[gpu]
+	shown = shown || gpuIn(status.Allocatable) != "" || slices.ContainsFunc(d.learned.Slices, isGPUSlice)
+	if amount, promised := nominal[gpu]; promised && !shown && !slices.Contains(d.learned.Undelivered, string(gpu)) {
+		status.Capacity[gpu], status.Allocatable[gpu] = amount, amount
+	}
+	defaultPods(status.Capacity)
+	defaultPods(status.Allocatable)
+}
+
+func (d *draft) sizeAsAnnotated() {
+	capacity := d.pool.Capacity.DeepCopy()
+	defaultPods(capacity)
+	d.Unproven = capacity.DeepCopy()
+	if _, ok := capacity[corev1.ResourceEphemeralStorage]; !ok {
+		d.Unproven[corev1.ResourceEphemeralStorage] = *resource.NewQuantity(mostBytes, resource.BinarySI)
+		if d.pool.RootDisk > 0 {
+			capacity[corev1.ResourceEphemeralStorage] = *resource.NewQuantity(d.pool.RootDisk, resource.BinarySI)
+		} else {
+			d.Unknown = []corev1.ResourceName{corev1.ResourceEphemeralStorage}
+		}
+	}
+
+	reserve, allocatable := &d.settings.Reserve, capacity.DeepCopy()
+	less := func(all, reserved int64) int64 { return all - min(reserved, all/4) }
+	allocatable[corev1.ResourceCPU] = *resource.NewMilliQuantity(less(capacity.Cpu().MilliValue(), reserve.CPU.MilliValue()), resource.DecimalSI)
+	allocatable[corev1.ResourceMemory] = *resource.NewQuantity(less(capacity.Memory().Value(), reserve.Memory.Value()), resource.BinarySI)
+	if disk := capacity.StorageEphemeral().Value(); disk > 0 {
+		allocatable[corev1.ResourceEphemeralStorage] = *resource.NewQuantity(less(disk, disk*reserve.StoragePercent/100), resource.BinarySI)
+	}
+	d.Node.Status.Capacity, d.Node.Status.Allocatable = capacity, allocatable
+}
+
+func defaultPods(resources corev1.ResourceList) {
+	if resources.Pods().IsZero() {
+		resources[corev1.ResourcePods] = *resource.NewQuantity(defaultMaxPods, resource.DecimalSI)
+	}
+}
+
+func (d *draft) label(seen bool) {
+	labels := map[string]string{corev1.LabelOSStable: "linux", corev1.LabelArchStable: d.architecture}
+	maps.Copy(labels, d.pool.Guesses)
+	maps.Copy(labels, d.learned.Labels)
+	maps.Copy(labels, d.pool.Labels)
+	for key, value := range d.pool.annotated.labels {
+		if !slices.Contains(d.learned.Undelivered, key) {
+			labels[key] = value
+		}
+	}
+	labels[corev1.LabelHostname] = d.Node.Name
+	d.Node.Labels = labels
+	if seen {
+		return
+	}
+	alias := func(to, from string) {
+		if _, taken := labels[to]; !taken && labels[from] != "" {
+			labels[to] = labels[from]
+		}
+	}
+	for stable, beta := range betaLabels {
+		alias(stable, beta)
+		alias(beta, stable)
+	}
+	for key := range d.around.zoneKeys {
+		alias(key, corev1.LabelTopologyZone)
+	}
+}
+
+func (d *draft) taint() {
+	var taints []corev1.Taint
+	for _, taint := range slices.Concat(d.pool.annotated.taints, d.pool.Taints, d.learned.Taints, d.learned.UnprovenTaints) {
+		if lasting(taint.Key, d.settings) && !hasTaint(taints, taint) {
+			taint.TimeAdded = nil
+			taints = append(taints, taint)
+		}
+	}
+	d.Node.Spec.Taints = taints
+}
+
+func (d *draft) addStorage(seen bool) {
+	candidates := slices.Concat(d.learned.CSIDrivers, d.pool.annotated.csiDrivers)
+	if !seen {
+		for _, name := range sets.List(d.around.csiDrivers) {
+			candidates = append(candidates, storagev1.CSINodeDriver{Name: name})
+		}
+	}
+	var drivers []storagev1.CSINodeDriver
+	for _, driver := range candidates {
+		if !slices.ContainsFunc(drivers, func(have storagev1.CSINodeDriver) bool { return have.Name == driver.Name }) {
+			drivers = append(drivers, driver)
+		}
+	}
+	if len(drivers) > 0 {
+		d.CSINode = &storagev1.CSINode{ObjectMeta: metav1.ObjectMeta{Name: d.Node.Name}, Spec: storagev1.CSINodeSpec{Drivers: drivers}}
+	}
+}
+
+func (d *draft) addDevices() {
+	specs, a := slices.Clone(d.learned.Slices), &d.pool.annotated
+	shown := slices.ContainsFunc(specs, func(s resourcev1.ResourceSliceSpec) bool { return s.Driver == a.draDriver })
+	if a.draDriver != "" && !shown && !slices.Contains(d.learned.Undelivered, a.draDriver) {
+		devices := make([]resourcev1.Device, a.draDevices)
+		for i := range devices {
+			devices[i] = resourcev1.Device{
+				Name:       fmt.Sprintf("gpu-%d", i),
+				Attributes: map[resourcev1.QualifiedName]resourcev1.DeviceAttribute{"type": {StringValue: new("gpu")}},
+			}
+		}
+		specs = append(specs, resourcev1.ResourceSliceSpec{
+			Driver: a.draDriver, Pool: resourcev1.ResourcePool{Name: "node", ResourceSliceCount: 1}, Devices: devices,
+		})
+	}
+	for i, spec := range specs {
+		spec.NodeName, spec.Pool.Name = &d.Node.Name, d.Node.Name+"-"+spec.Pool.Name
+		d.Slices = append(d.Slices, &resourcev1.ResourceSlice{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprintf("%s-%d", d.Node.Name, i)}, Spec: spec})
+	}
+}
+
+func (d *draft) addTrial(seen bool) {
+	hopes := d.pool.Hopes
+	if seen {
+		hopes = d.learned.UnprovenLabels
+	}
+	trial := d.Node.DeepCopy()
+	for key, value := range hopes {
+		if _, taken := trial.Labels[key]; !taken {
+			trial.Labels[key] = value
+		}
+	}
+	trial.Spec.Taints = slices.DeleteFunc(trial.Spec.Taints, func(t corev1.Taint) bool {
+		return hasTaint(d.learned.UnprovenTaints, t) && !hasTaint(d.pool.annotated.taints, t)
+	})
+	if seen {
+		if same(trial, d.Node) {
+			return
+		}
+		d.Unproven = trial.Status.Allocatable
+	}
+	trial.Status.Allocatable = d.Unproven
+	d.Trial = trial
+}

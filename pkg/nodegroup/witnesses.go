@@ -1,0 +1,113 @@
+package nodegroup
+
+import (
+	"slices"
+)
+
+// maxWitnesses is enough to outvote one node's quirks. They are the newest nodes, so that a wrong
+// shape is corrected by the very machine that it caused to be bought.
+const maxWitnesses = 3
+
+// witness is a node that a group's shape is learned from.
+type witness struct {
+	*member
+	node *node
+}
+
+// witnesses are newest first.
+type witnesses []witness
+
+func (w witnesses) with(add witness) witnesses {
+	i := slices.IndexFunc(w, func(o witness) bool { return !o.Created.After(add.Created) })
+	if i < 0 {
+		i = len(w)
+	}
+	if i >= maxWitnesses {
+		return w
+	}
+	return slices.Insert(w[:min(len(w), maxWitnesses-1)], i, add)
+}
+
+// ranking sorts a group's nodes by how much they say about its next one.
+type ranking struct {
+	sound witnesses
+	// deviceless nodes are sound but for devices that never showed.
+	deviceless witnesses
+	// outdated nodes are sound, and were made from an earlier template.
+	outdated witnesses
+}
+
+func (r *ranking) consider(s *survey, m *member, n *node) {
+	if !n.has("cpu") || !n.has("memory") {
+		return
+	}
+	why, device := s.lacks(n)
+	switch {
+	case !s.isCurrent(m):
+		if why == "" {
+			r.outdated = r.outdated.with(witness{m, n})
+		}
+	case why == "":
+		r.sound = r.sound.with(witness{m, n})
+	case device:
+		r.deviceless = r.deviceless.with(witness{m, n})
+	}
+}
+
+func (r *ranking) best(s *survey) witnesses {
+	switch {
+	case len(r.sound) > 0:
+		return r.sound
+	case len(r.deviceless) > 0 && !s.proven:
+		return r.deviceless
+	case !s.pool.sized():
+		// An old node is a better guess than none, and the first new one takes over from it.
+		return r.outdated
+	}
+	return nil
+}
+
+// evidence identifies the inputs of learning, so that it is skipped while they stay the same.
+type evidence struct {
+	pool  *Pool
+	nodes [maxWitnesses]struct {
+		node     *node
+		revision uint64
+		member   *Member
+	}
+	overhead overhead
+	rules    taintRules
+}
+
+// taintRules are the settings that say which taints last.
+type taintRules struct{ startup, status []string }
+
+func (r taintRules) equal(o taintRules) bool {
+	return slices.Equal(r.startup, o.startup) && slices.Equal(r.status, o.status)
+}
+
+func (e *evidence) equal(o *evidence) bool {
+	return e.pool == o.pool && e.nodes == o.nodes && slices.Equal(e.overhead, o.overhead) && e.rules.equal(o.rules)
+}
+
+// learn updates what is known of a group's shape, and reports whether that changed.
+func (p *pass) learn(m *memo, from witnesses) bool {
+	e := evidence{pool: m.pool, rules: taintRules{p.Settings.StartupTaints, p.Settings.StatusTaints}}
+	for i, w := range from {
+		e.nodes[i].node, e.nodes[i].revision, e.nodes[i].member = w.node, w.node.revision, w.Member
+	}
+	if len(from) > 0 && p.Pods != nil {
+		e.overhead = overheadOf(p.Pods(from[0].node.object.Name))
+	}
+	unchanged := e.equal(&m.evidence)
+	if m.evidence = e; unchanged || len(from) == 0 {
+		return false
+	}
+	l := lesson{pool: m.pool, settings: &p.Settings, known: m.learned, from: from}
+	learned := l.shape(e.overhead)
+	if same(learned, m.learned) {
+		return false
+	}
+	m.learned = learned
+	return true
+}
