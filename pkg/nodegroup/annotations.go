@@ -121,7 +121,7 @@ func (p *Pool) readCapacity() {
 		p.annotated.badCapacity = p.invalid(gpuTypeKey, gpu, errors.New("is not a resource name such as nvidia.com/gpu"))
 		p.annotated.gpu = ""
 	}
-	p.annotated.gpu = cmp.Or(p.annotated.gpu, gpuIn(p.Capacity), nvidiaGPU)
+	p.annotated.gpu = cmp.Or(p.annotated.gpu, GPUIn(p.Capacity), nvidiaGPU)
 
 	stale := p.copiesAreStale()
 	for _, r := range []struct {

@@ -87,7 +87,7 @@ func (p *pass) survey(m *memo, members []*member, options config.GroupOptions) *
 func (s *survey) expectDevices() {
 	promised, undelivered := &s.pool.annotated, s.learned.Undelivered
 	s.withdrawn = slices.Contains(undelivered, string(promised.gpu)) || slices.Contains(undelivered, promised.draDriver)
-	s.gpu = gpuIn(s.learned.Allocatable)
+	s.gpu = GPUIn(s.learned.Allocatable)
 	if _, ok := s.pool.Capacity[promised.gpu]; ok && !s.withdrawn {
 		s.gpu = cmp.Or(s.gpu, promised.gpu)
 	}

@@ -37,8 +37,8 @@ func isGPUSlice(slice resourcev1.ResourceSliceSpec) bool {
 	return strings.Contains(slice.Driver, "gpu")
 }
 
-// gpuIn returns the first GPU resource of which there is any, or "".
-func gpuIn(resources corev1.ResourceList) corev1.ResourceName {
+// GPUIn returns the first GPU resource of which there is any, or "".
+func GPUIn(resources corev1.ResourceList) corev1.ResourceName {
 	var found corev1.ResourceName
 	for name, amount := range resources {
 		if isGPU(name) && amount.Sign() > 0 && (found == "" || name < found) {
@@ -76,7 +76,7 @@ type facts struct {
 func factsOf(n *corev1.Node) facts {
 	// A kubelet registers as not Ready, so a much later change to that state came from Ready.
 	const registration = time.Minute
-	f := facts{showsGPU: gpuIn(n.Status.Allocatable) != ""}
+	f := facts{showsGPU: GPUIn(n.Status.Allocatable) != ""}
 	_, f.accelerator = n.Labels[AcceleratorLabel]
 	impaired := false
 	for i := range n.Status.Conditions {

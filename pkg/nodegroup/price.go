@@ -24,7 +24,7 @@ func priceOf(pool *Pool, t *Template) float64 {
 	cpu, memory := size[corev1.ResourceCPU], size[corev1.ResourceMemory]
 	gpus := pool.Capacity[pool.annotated.gpu]
 	if gpus.IsZero() && t != nil {
-		gpus = t.Node.Status.Capacity[gpuIn(t.Node.Status.Capacity)]
+		gpus = t.Node.Status.Capacity[GPUIn(t.Node.Status.Capacity)]
 	}
 	return pricePerCore*float64(cpu.MilliValue())/1000 + pricePerGiB*float64(memory.Value())/(1<<30) +
 		pricePerGPU*float64(gpus.Value()+int64(pool.annotated.draDevices))

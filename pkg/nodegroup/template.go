@@ -112,7 +112,7 @@ func (d *draft) sizeAsLearned() {
 		}
 	}
 	_, shown := status.Allocatable[gpu]
-	shown = shown || gpuIn(status.Allocatable) != "" || slices.ContainsFunc(d.learned.Slices, isGPUSlice)
+	shown = shown || GPUIn(status.Allocatable) != "" || slices.ContainsFunc(d.learned.Slices, isGPUSlice)
 	if amount, promised := nominal[gpu]; promised && !shown && !slices.Contains(d.learned.Undelivered, string(gpu)) {
 		status.Capacity[gpu], status.Allocatable[gpu] = amount, amount
 	}

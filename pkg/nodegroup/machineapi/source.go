@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	autoscalingv1beta1 "github.com/openshift/cluster-autoscaler-operator/pkg/apis/autoscaling/v1beta1"
@@ -47,8 +48,10 @@ type inputs struct {
 }
 
 // NewSource implements nodegroup.API.
-func (a API) NewSource() nodegroup.Source {
-	return &source{namespace: a.Namespace, sets: map[client.ObjectKey]*machinev1.MachineSet{}, autoscalers: map[client.ObjectKey]*autoscaler{}}
+func (a API) NewSource() nodegroup.Source { return newSource(a.Namespace) }
+
+func newSource(namespace string) *source {
+	return &source{namespace: namespace, sets: map[client.ObjectKey]*machinev1.MachineSet{}, autoscalers: map[client.ObjectKey]*autoscaler{}}
 }
 
 func (s *source) Set(obj runtime.Object) bool { return s.store(obj, true) }
@@ -96,13 +99,18 @@ func (s *source) Pools() ([]*nodegroup.Pool, []nodegroup.Problem) {
 	return s.pools, s.problems
 }
 
+// released tells a set that its MachineAutoscaler has left from a copy of a set, which has the same
+// annotations and was never a target.
 func (s *source) released(set *machinev1.MachineSet) bool {
-	for key, ma := range s.autoscalers {
-		if key.Namespace == set.Namespace && set.Annotations[nodegroup.AutoscalerAnnotation] == key.String() {
-			return ma.DeletionTimestamp != nil || ma.Spec.ScaleTargetRef.Name != set.Name
-		}
+	namespace, name, _ := strings.Cut(set.Annotations[nodegroup.AutoscalerAnnotation], "/")
+	ma := s.autoscalers[client.ObjectKey{Namespace: namespace, Name: name}]
+	switch {
+	case ma == nil:
+		return false
+	case targetOf(ma) == client.ObjectKeyFromObject(set):
+		return ma.DeletionTimestamp != nil
 	}
-	return false
+	return ma.Status.LastTargetRef != nil && ma.Status.LastTargetRef.Name == set.Name
 }
 
 // authority is the API whose controllers act on a set now. Files often have no status.
