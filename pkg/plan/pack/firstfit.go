@@ -99,7 +99,7 @@ func (q *queue) fill(k, head int) (loads []Load, places []int, worth float64) {
 
 // firstFit packs the items in order. Each bin is of the kind, among those given, that
 // takes the first unpacked item and gives the most for its cost.
-func (p *packing) firstFit(order, kinds []int) {
+func (p *packing) firstFit(order, kinds []int, cost func(k int) float64) {
 	q := newQueue(p, order)
 	for head, i := range order {
 		for p.left[i] > 0 {
@@ -111,7 +111,7 @@ func (p *packing) firstFit(order, kinds []int) {
 					continue
 				}
 				loads, places, worth := q.fill(k, head)
-				if yield := worth / p.kinds[k].cost; yield > bestYield {
+				if yield := worth / cost(k); yield > bestYield {
 					best, bestPlaces, bestYield = Pattern{Bin: k, Loads: loads}, places, yield
 				}
 			}
@@ -146,25 +146,59 @@ func (p *packing) decreasing(rank func(*item) float64) []int {
 // firstFitMixed packs what is left into any kinds. Items with the fewest kinds to choose
 // from go first, so that others do not use those up.
 func (p *packing) firstFitMixed() {
-	order := p.decreasing(func(it *item) float64 {
-		rank := 1.0
-		for _, most := range it.most {
-			if most == 0 {
-				rank++
-			}
+	p.firstFit(p.decreasing(choosiness), p.allKinds(), p.kindCost)
+}
+
+func choosiness(it *item) float64 {
+	rank := 1.0
+	for _, most := range it.most {
+		if most == 0 {
+			rank++
 		}
-		return rank
-	})
-	kinds := make([]int, len(p.kinds))
+	}
+	return rank
+}
+
+func (m *model) allKinds() []int {
+	kinds := make([]int, len(m.kinds))
 	for k := range kinds {
 		kinds[k] = k
 	}
-	p.firstFit(order, kinds)
+	return kinds
 }
 
-// bestSingleKind returns the best packing that starts from one kind alone, or nil if none beats rival.
+func (m *model) kindCost(k int) float64 { return m.kinds[k].cost }
+
+// scarcity is the largest part of a shared limit that a bin of kind k takes.
+func (m *model) scarcity(k int) float64 {
+	part := tolerance
+	for _, d := range m.kinds[k].draws[1:] {
+		part = max(part, float64(d.amount)/float64(m.budgets[d.budget]))
+	}
+	return part
+}
+
+// fullest returns the best of rival and two packings for when budgets run out. These buy
+// whatever stretches the limits furthest: one in the hope of packing everything, and one
+// for the smallest items first, which packs the greatest number.
+func (m *model) fullest(rival *packing) *packing {
+	for _, rank := range []func(*item) float64{choosiness, func(it *item) float64 { return 1 / it.worth }} {
+		if rival.unpacked() == 0 {
+			break
+		}
+		p := m.start()
+		p.firstFit(p.decreasing(rank), m.allKinds(), m.scarcity)
+		p.downsize()
+		if p.beats(rival.unpacked(), m.cost(rival.patterns)) {
+			rival = p
+		}
+	}
+	return rival
+}
+
+// bestSingleKind returns the best of rival and the packings that start from one kind alone.
 func (m *model) bestSingleKind(rival *packing) *packing {
-	var best *packing
+	best := rival
 	unpacked, cost := rival.unpacked(), m.cost(rival.patterns)
 	for k := range m.kinds {
 		if unpacked == 0 && m.leastBins(k)*m.kinds[k].cost >= cost-tolerance {
@@ -176,12 +210,12 @@ func (m *model) bestSingleKind(rival *packing) *packing {
 				return 0
 			}
 			return 1 + share(it.size, m.kinds[k].capacity)
-		}), []int{k})
+		}), []int{k}, m.kindCost)
 		if p.beats(unpacked, cost) {
 			best, unpacked, cost = p, p.unpacked(), m.cost(p.patterns)
 		}
 	}
-	if best != nil {
+	if best != rival {
 		best.downsize()
 		best.firstFitMixed()
 	}

@@ -71,9 +71,7 @@ func Solve(p Problem) []Pattern {
 	}
 	best.firstFitMixed()
 	best.downsize()
-	if single := m.bestSingleKind(best); single != nil {
-		best = single
-	}
+	best = m.fullest(m.bestSingleKind(best))
 	if len(m.items) <= relaxedItems {
 		best.improveTail()
 		best.downsize()

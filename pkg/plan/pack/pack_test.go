@@ -170,6 +170,27 @@ func TestLimitsPackAsMuchAsPossible(t *testing.T) {
 	g.check(t, 0.03)
 }
 
+func TestLimitsHoldMostOfManyDistinctItems(t *testing.T) {
+	for _, shapes := range []int{90, 200, 3000} {
+		p := workload(seeded(shapes), machines(), shapes, 6000)
+		p.Limits = []int64{120}
+		got := verify(t, p, Solve(p)).packed
+
+		// No machine has more CPU than the last, so the smallest pods in its total bound what can be packed.
+		slices.SortFunc(p.Items, func(a, b Item) int { return slices.Compare(a.Size, b.Size) })
+		bound, free := 0, []int64{p.Limits[0] * p.Bins[len(p.Bins)-1].Capacity[0]}
+		for _, it := range p.Items {
+			n := fits(it.Size[:1], free, it.Count)
+			consume(free, it.Size[:1], n)
+			bound += n
+		}
+		t.Logf("%d shapes: packed %d of at most %d", shapes, got, bound)
+		if got < bound*9/10 {
+			t.Errorf("%d shapes: that is under 90%%", shapes)
+		}
+	}
+}
+
 func TestAnyInputGivesAValidAndRepeatableAnswer(t *testing.T) {
 	numbers := []int64{-1, 0, 0, 1, 1, 2, 3, 7, 100, 1000, 1 << 40, math.MaxInt64 / 3, math.MaxInt64}
 	prices := []float64{0, 1, 1, 2.5, 1e-300, 1e300, -1, math.Inf(1), math.NaN()}
