@@ -64,6 +64,9 @@ type NodeGroupSpec struct {
 	// +kubebuilder:validation:MaxLength=384
 	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="group is immutable"
 	Group string `json:"group"`
+	// APIVersion tells a Machine API MachineSet from one of Cluster API.
+	// +optional
+	APIVersion string `json:"apiVersion,omitempty"`
 }
 
 // NodeGroupStatus is the state of a group and of the operations on it.
@@ -93,6 +96,9 @@ type NodeGroupStatus struct {
 	// Learned is what the group's real nodes have shown about its next one.
 	// +optional
 	Learned *LearnedShape `json:"learned,omitempty"`
+	// PricePerHour is one machine's cost: the group's annotation, or else an estimate from its size.
+	// +optional
+	PricePerHour string `json:"pricePerHour,omitempty"`
 	// BootSeconds is the measured time from a machine's creation to its node being Ready.
 	// +optional
 	BootSeconds int32 `json:"bootSeconds,omitempty"`
@@ -105,7 +111,7 @@ type NodeGroupStatus struct {
 	// LastFailedRemoval is when a removal was last rolled back.
 	// +optional
 	LastFailedRemoval *metav1.Time `json:"lastFailedRemoval,omitempty"`
-	// Backoff is the group's latest failure to grow. It is forgotten after three hours.
+	// Backoff is the group's latest failure to grow.
 	// +optional
 	Backoff *Backoff `json:"backoff,omitempty"`
 	// LastReversal is when another writer last undid a scale-up.
@@ -163,7 +169,7 @@ type Backoff struct {
 	Since metav1.Time `json:"since"`
 	// Until is when the group may be tried again.
 	Until metav1.Time `json:"until"`
-	// Failures counts the periods so far. Each is twice as long as the last, from 5 to 30 minutes.
+	// Failures counts the periods so far. Each is twice as long as the last, up to a limit.
 	Failures int32 `json:"failures"`
 	// Reason is the kind of failure.
 	Reason string `json:"reason"`
@@ -208,6 +214,9 @@ type Removal struct {
 	Step RemovalStep `json:"step"`
 	// Since is when the step began.
 	Since metav1.MicroTime `json:"since"`
+	// LastEviction is when the drain last made progress.
+	// +optional
+	LastEviction *metav1.Time `json:"lastEviction,omitempty"`
 	// Generation is that of the MachineSet or MachineDeployment just before the decrement. While it
 	// is unchanged, the decrement has not happened.
 	// +optional

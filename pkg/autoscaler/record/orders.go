@@ -1,13 +1,18 @@
 package record
 
 import (
+	"math"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"headroom.dev/headroom/apis/headroom/v1alpha1"
+	"headroom.dev/headroom/pkg/config"
 	"headroom.dev/headroom/pkg/nodegroup"
 )
+
+// BlockBackoff is the reason of a group's Block while it is backed off.
+const BlockBackoff = "Backoff"
 
 // Reasons of a backoff.
 const (
@@ -18,10 +23,6 @@ const (
 )
 
 const (
-	firstBackoff   = 5 * time.Minute
-	longestBackoff = 30 * time.Minute
-	// failureMemory is how long a failure counts toward the length of the next backoff.
-	failureMemory = 3 * time.Hour
 	// giveWay is long enough for the planner to order from the next group in line.
 	giveWay = time.Minute
 	// reversalWindow is how long after an order a return to the old size counts as undoing it.
@@ -46,6 +47,15 @@ func Ordered(status *v1alpha1.NodeGroupStatus, from, to int, now time.Time) {
 func Outstanding(order *v1alpha1.Order, group *nodegroup.Group) int {
 	addedSince := max(0, group.Replicas-int(order.To))
 	return max(0, min(int(order.Outstanding), Count(group).Upcoming-addedSince))
+}
+
+// Booted folds one machine's boot time into the group's. Recent machines weigh most.
+func Booted(status *v1alpha1.NodeGroupStatus, took time.Duration) {
+	seconds := took.Seconds()
+	if status.BootSeconds > 0 {
+		seconds = (seconds + 2*float64(status.BootSeconds)) / 3
+	}
+	status.BootSeconds = max(1, int32(math.Round(seconds)))
 }
 
 // Reverted reports whether someone else has put the group back to where it was before the last order.
@@ -77,16 +87,19 @@ func BackedOff(status *v1alpha1.NodeGroupStatus, now time.Time) bool {
 
 // BackOff starts a group's next backoff period. A failure during a period belongs to the attempt
 // that began it, and changes nothing.
-func BackOff(status *v1alpha1.NodeGroupStatus, reason, message string, now time.Time) {
+func BackOff(status *v1alpha1.NodeGroupStatus, reason, message string, policy config.Backoff, now time.Time) {
 	if BackedOff(status, now) {
 		return
 	}
-	Forget(status, now)
+	Forget(status, policy, now)
 	failures := int32(1)
 	if status.Backoff != nil {
 		failures += status.Backoff.Failures
 	}
-	period := min(firstBackoff<<min(failures-1, 3), longestBackoff)
+	period := min(policy.Initial, policy.Max)
+	for i := int32(1); i < failures && period < policy.Max; i++ {
+		period = min(2*period, policy.Max)
+	}
 	status.Backoff = &v1alpha1.Backoff{
 		Since: metav1.NewTime(now), Until: metav1.NewTime(now.Add(period)),
 		Failures: failures, Reason: reason, Message: Clip(message),
@@ -108,14 +121,17 @@ func GiveWay(status *v1alpha1.NodeGroupStatus, attempt, now time.Time) {
 }
 
 // Forget drops failures that are too old to matter.
-func Forget(status *v1alpha1.NodeGroupStatus, now time.Time) {
-	if status.Backoff != nil && now.Sub(status.Backoff.Since.Time) >= failureMemory && !BackedOff(status, now) {
+func Forget(status *v1alpha1.NodeGroupStatus, policy config.Backoff, now time.Time) {
+	if status.Backoff != nil && now.Sub(status.Backoff.Since.Time) >= policy.ResetAfter && !BackedOff(status, now) {
 		status.Backoff = nil
 	}
 }
 
 // Clip bounds a message from elsewhere, so that it cannot make an object too large to store.
 func Clip(message string) string {
+	if len(message) <= maxMessage {
+		return message
+	}
 	if runes := []rune(message); len(runes) > maxMessage {
 		return string(runes[:maxMessage-1]) + "…"
 	}

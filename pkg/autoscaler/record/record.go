@@ -25,6 +25,19 @@ const (
 	CauseCancelled plan.Cause = "Cancelled"
 )
 
+// Planned reports whether a removal is a scale-down, as against clearing away a machine that never served.
+func Planned(removal v1alpha1.Removal) bool {
+	cause := plan.Cause(removal.Cause)
+	return cause != CauseFailed && cause != CauseCancelled
+}
+
+// Ref returns the object that a NodeGroup is the record of.
+func Ref(object *v1alpha1.NodeGroup) nodegroup.Ref {
+	kind, rest, _ := strings.Cut(object.Spec.Group, "/")
+	namespace, name, _ := strings.Cut(rest, "/")
+	return nodegroup.Ref{APIVersion: object.Spec.APIVersion, Kind: kind, Namespace: namespace, Name: name}
+}
+
 // Name returns the name of a group's NodeGroup: "<name>.<namespace>.<kind>".
 func Name(id nodegroup.ID) string {
 	parts := strings.Split(strings.ToLower(string(id)), "/")
@@ -76,7 +89,7 @@ func remembered(group nodegroup.Group, status *v1alpha1.NodeGroupStatus, now tim
 		group.Ordered = Outstanding(order, &group)
 	}
 	if backoff := status.Backoff; group.NoScaleUp == nil && BackedOff(status, now) {
-		group.NoScaleUp = &nodegroup.Block{Reason: backoff.Reason, Message: backoff.Message, Until: backoff.Until.Time}
+		group.NoScaleUp = &nodegroup.Block{Reason: BlockBackoff, Message: backoff.Message, Until: backoff.Until.Time}
 	}
 	return &group
 }
@@ -90,15 +103,18 @@ func withDecrements(group *nodegroup.Group, removals []v1alpha1.Removal) []nodeg
 	}
 	machines := slices.Clone(group.Machines)
 	for _, removal := range removals {
-		i, found := slices.BinarySearchFunc(machines, removal.Machine, func(m nodegroup.Machine, name string) int {
-			return strings.Compare(m.Name, name)
-		})
+		i, found := Locate(machines, removal.Machine)
 		if found && excess > 0 && removal.Step == v1alpha1.StepDecrementing && machines[i].State != nodegroup.Deleting {
 			machines[i].State = nodegroup.Deleting
 			excess--
 		}
 	}
 	return machines
+}
+
+// Locate finds a machine in a group's sorted list.
+func Locate(machines []nodegroup.Machine, name string) (index int, found bool) {
+	return slices.BinarySearchFunc(machines, name, func(m nodegroup.Machine, name string) int { return strings.Compare(m.Name, name) })
 }
 
 // Counts are a group's machines by state. Deleting machines are in none of them.

@@ -1,0 +1,174 @@
+package marks
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/tools/record"
+	"k8s.io/client-go/util/workqueue"
+	"k8s.io/klog/v2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"headroom.dev/headroom/apis/headroom/v1alpha1"
+	"headroom.dev/headroom/pkg/autoscaler/contain"
+	"headroom.dev/headroom/pkg/cluster"
+)
+
+const (
+	workers = 4
+	// candidatesPerPass keeps a thousand soft taints from queueing ahead of a booking's marks.
+	candidatesPerPass = 10
+	requestTimeout    = 15 * time.Second
+)
+
+// Wanted are the marks that one plan calls for.
+type Wanted struct {
+	// Exclusive maps a booked node to the value of its label.
+	Exclusive map[string]string
+	// Consumes reports whether a pod belongs to the booking with the given label.
+	Consumes func(label string, pod *corev1.Pod) bool
+	// Candidates get the soft taint.
+	Candidates sets.Set[string]
+	// Inherited are the nodes on which Cluster Autoscaler's taints can only be left over from before
+	// Headroom took its place.
+	Inherited sets.Set[string]
+	// Dying are the nodes whose Machine is deleting. Their marks stay as they are.
+	Dying sets.Set[string]
+}
+
+// Keeper makes nodes' marks match the latest plan. Marks of a removal under way are not its to touch.
+type Keeper struct {
+	client  client.Client
+	events  record.EventRecorder
+	leaving func(node string) bool
+	queue   workqueue.TypedRateLimitingInterface[string]
+	wanted  atomic.Pointer[Wanted]
+	// taintedAt holds, for each booked node that has no label yet, when its taint was first read.
+	taintedAt sync.Map
+}
+
+// NewKeeper returns a Keeper. leaving reports whether a removal is recorded for a node right now.
+func NewKeeper(c client.Client, events record.EventRecorder, leaving func(node string) bool) *Keeper {
+	retries := workqueue.NewTypedItemExponentialFailureRateLimiter[string](200*time.Millisecond, 30*time.Second)
+	return &Keeper{client: c, events: events, leaving: leaving, queue: workqueue.NewTypedRateLimitingQueue(retries)}
+}
+
+// Sync has every node put right whose marks differ from those wanted.
+func (k *Keeper) Sync(nodes []*cluster.Node, wanted *Wanted) {
+	k.wanted.Store(wanted)
+	candidates := 0
+	for _, node := range nodes {
+		object := node.Object()
+		if wanted.Dying.Has(object.Name) {
+			continue
+		}
+		if k.orphaned(object, wanted) || misbooked(node, wanted) {
+			k.queue.Add(object.Name)
+		} else if owns(object, ownCandidate) != wanted.Candidates.Has(object.Name) && candidates < candidatesPerPass {
+			k.queue.Add(object.Name)
+			candidates++
+		}
+	}
+}
+
+func (k *Keeper) orphaned(node *corev1.Node, wanted *Wanted) bool {
+	inherited := hasTaint(node, DeletionTaint) || hasTaint(node, CandidateTaint) && !owns(node, ownCandidate)
+	return (owns(node, ownDeletion) || inherited && wanted.Inherited.Has(node.Name)) && !k.leaving(node.Name)
+}
+
+func misbooked(node *cluster.Node, wanted *Wanted) bool {
+	object := node.Object()
+	label, tainted := object.Labels[v1alpha1.BookingLabel], hasTaint(object, v1alpha1.BookedTaint)
+	if booking, ok := wanted.Exclusive[object.Name]; ok {
+		return !tainted || label != booking
+	}
+	return tainted || label != "" && !slices.ContainsFunc(node.Pods(), selectsBooking)
+}
+
+// Run works until the context ends.
+func (k *Keeper) Run(ctx context.Context) {
+	context.AfterFunc(ctx, k.queue.ShutDown)
+	var running sync.WaitGroup
+	for range workers {
+		running.Go(func() {
+			for name, stop := k.queue.Get(); !stop; name, stop = k.queue.Get() {
+				err := contain.Panic(ctx, func() error { return k.mend(ctx, name) })
+				if client.IgnoreNotFound(err) != nil && ctx.Err() == nil {
+					klog.FromContext(ctx).Error(err, "Cannot update a node's marks", "node", name)
+					k.queue.AddRateLimited(name)
+				} else {
+					k.queue.Forget(name)
+				}
+				k.queue.Done(name)
+			}
+		})
+	}
+	running.Wait()
+}
+
+func (k *Keeper) mend(ctx context.Context, name string) error {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	wanted := k.wanted.Load()
+	booking, booked := wanted.Exclusive[name]
+	// The time is checked before the pods are read: only a read that began after it proves anything.
+	settled := k.settled(name)
+	pods, err := Pods(ctx, k.client, name)
+	if err != nil {
+		return err
+	}
+	foreign := func(pod *corev1.Pod) bool { return cluster.Movable(pod) && !wanted.Consumes(booking, pod) }
+	var cleaned, wasTainted bool
+	node, _, err := Edit(ctx, k.client, name, func(node *corev1.Node) {
+		cleaned = k.clean(node, wanted)
+		setCandidate(node, wanted.Candidates.Has(name), time.Now())
+		if wasTainted = hasTaint(node, v1alpha1.BookedTaint); !booked {
+			unbook(node, pods)
+			return
+		}
+		addTaint(node, v1alpha1.BookedTaint, "", corev1.TaintEffectNoSchedule)
+		if wasTainted && settled && !slices.ContainsFunc(pods, foreign) {
+			metav1.SetMetaDataLabel(&node.ObjectMeta, v1alpha1.BookingLabel, booking)
+		}
+	})
+	if err != nil || !booked || !wasTainted || node.Labels[v1alpha1.BookingLabel] == booking {
+		k.taintedAt.Delete(name)
+	}
+	if err != nil {
+		return err
+	}
+	if booked && node.Labels[v1alpha1.BookingLabel] != booking {
+		k.taintedAt.LoadOrStore(name, time.Now())
+		k.queue.AddAfter(name, Settle/4)
+	}
+	if cleaned {
+		k.events.Eventf(node, corev1.EventTypeNormal, "ClusterAutoscalerCleanup", "removed %s taint from node %s", DeletionTaint, name)
+	}
+	return nil
+}
+
+func (k *Keeper) settled(name string) bool {
+	since, _ := k.taintedAt.Load(name)
+	at, ok := since.(time.Time)
+	return ok && time.Since(at) >= Settle
+}
+
+// clean takes off the taints that nobody is left to remove, and reports whether the hard one was there.
+func (k *Keeper) clean(node *corev1.Node, wanted *Wanted) bool {
+	if wanted.Dying.Has(node.Name) || !k.orphaned(node, wanted) {
+		return false
+	}
+	tainted := hasTaint(node, DeletionTaint)
+	Reopen(node)
+	removeTaint(node, DeletionTaint)
+	if wanted.Inherited.Has(node.Name) && !owns(node, ownCandidate) {
+		removeTaint(node, CandidateTaint)
+	}
+	return tainted
+}

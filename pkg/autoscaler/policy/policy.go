@@ -1,0 +1,188 @@
+// Package policy follows the configuration objects and gives the settings in force.
+package policy
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/component-base/logs"
+	"k8s.io/klog/v2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"headroom.dev/headroom/apis/headroom/v1alpha1"
+	"headroom.dev/headroom/pkg/autoscaler/events"
+	"headroom.dev/headroom/pkg/autoscaler/record"
+	"headroom.dev/headroom/pkg/autoscaler/store"
+	"headroom.dev/headroom/pkg/config"
+)
+
+const (
+	// MemoryName is the ConfigMap that keeps the last limits for when a configuration object is deleted.
+	MemoryName = "headroom-last-limits"
+	memoryKey  = "limits.json"
+
+	// ReasonRetained is given while the limits of a deleted configuration object are in force.
+	ReasonRetained = "LimitsRetained"
+)
+
+// Policy is the configuration in force. It belongs to the planning goroutine.
+type Policy struct {
+	// Settings are current as of the last Refresh.
+	Settings config.Settings
+
+	client    client.Client
+	writer    *store.Writer
+	namespace string
+	sources   config.Sources
+	stale     bool
+	problems  []config.Problem
+	memory    memory
+	// flagVerbosity is the command line's, to go back to.
+	flagVerbosity int32
+}
+
+// Load returns a Policy that has seen no object yet, and remembers what the last leader did.
+func Load(ctx context.Context, c client.Client, writer *store.Writer, namespace string) (*Policy, error) {
+	p := &Policy{client: c, writer: writer, namespace: namespace, stale: true}
+	for p.flagVerbosity < 10 && klog.V(klog.Level(p.flagVerbosity+1)).Enabled() {
+		p.flagVerbosity++
+	}
+	var stored corev1.ConfigMap
+	if err := c.Get(ctx, client.ObjectKey{Namespace: namespace, Name: MemoryName}, &stored); err != nil {
+		return p, client.IgnoreNotFound(err)
+	}
+	if err := json.Unmarshal([]byte(stored.Data[memoryKey]), &p.memory); err != nil {
+		klog.FromContext(ctx).Error(err, "Ignoring the stored limits", "configMap", klog.KObj(&stored))
+		p.memory = memory{}
+	} else if len(p.memory.Present) > 0 {
+		p.sources.Previous = &config.Settings{Limits: p.memory.Limits}
+	}
+	return p, nil
+}
+
+// Observe takes in a change, and reports whether it was to a configuration object.
+func (p *Policy) Observe(object client.Object, deleted bool) bool {
+	switch object := object.(type) {
+	case *v1alpha1.HeadroomConfig:
+		p.sources.Config = unlessDeleted(object, deleted)
+	case *corev1.ConfigMap:
+		p.sources.Priorities = unlessDeleted(object, deleted)
+	case *unstructured.Unstructured:
+		if object.GroupVersionKind() != config.StockKind {
+			return false
+		}
+		p.sources.Stock = unlessDeleted(object, deleted)
+	default:
+		return false
+	}
+	p.stale = true
+	return true
+}
+
+func unlessDeleted[T any](object *T, deleted bool) *T {
+	if deleted {
+		return nil
+	}
+	return object
+}
+
+// Configured reports whether either configuration object exists.
+func (p *Policy) Configured() bool { return p.sources.Config != nil || p.sources.Stock != nil }
+
+// Refresh brings Settings up to date. It must wait until every object has been observed.
+func (p *Policy) Refresh() {
+	if !p.stale {
+		return
+	}
+	p.stale = false
+	verbosity := p.verbosity()
+	p.Settings, p.problems = config.Merge(p.sources)
+	var present []string
+	if p.sources.Config != nil {
+		present = append(present, headroomKind)
+	}
+	if p.sources.Stock != nil {
+		present = append(present, stockKind)
+	}
+	if next := p.memory.advance(present, &p.Settings); !reflect.DeepEqual(next, p.memory) {
+		p.memory = next
+		p.store(next)
+	}
+	p.sources.Previous = new(p.Settings)
+	if p.verbosity() != verbosity {
+		_, _ = logs.GlogSetter(strconv.Itoa(int(p.verbosity()))) // It refuses only what is not a number.
+	}
+}
+
+func (p *Policy) verbosity() int32 {
+	if p.Settings.LogVerbosity != nil {
+		return *p.Settings.LogVerbosity
+	}
+	return p.flagVerbosity
+}
+
+func (p *Policy) store(m memory) {
+	p.writer.Put("ConfigMap/"+MemoryName, func(ctx context.Context) error {
+		data, err := json.Marshal(m)
+		if err != nil {
+			return err
+		}
+		return store.Overwrite(ctx, p.client, &corev1.ConfigMap{
+			ObjectMeta: metav1.ObjectMeta{Namespace: p.namespace, Name: MemoryName},
+			Data:       map[string]string{memoryKey: string(data)},
+		})
+	})
+}
+
+// Report says on the configuration objects what is wrong with them, and whether Headroom is acting.
+func (p *Policy) Report(standing *events.Standing, active metav1.Condition) {
+	valid := metav1.Condition{Type: v1alpha1.ConfigValid, Status: metav1.ConditionTrue, Reason: "Valid"}
+	var messages []string
+	for _, problem := range p.problems {
+		standing.Tell(problem.Object, corev1.EventTypeWarning, problem.Reason, problem.Error())
+		messages = append(messages, problem.Error())
+		if problem.Reason != config.ReasonUnsupported {
+			valid.Status, valid.Reason = metav1.ConditionFalse, problem.Reason
+		}
+	}
+	if missing := p.memory.Missing; missing != "" {
+		message := fmt.Sprintf("%s/default was deleted; its limits stay in force until it is created again or resourceLimits is changed", missing)
+		var remaining client.Object = p.sources.Stock
+		if p.sources.Config != nil {
+			remaining = p.sources.Config
+		}
+		standing.Tell(remaining, corev1.EventTypeWarning, ReasonRetained, message)
+		messages = slices.Insert(messages, 0, message)
+		if valid.Status == metav1.ConditionTrue {
+			valid.Reason = ReasonRetained
+		}
+	}
+	valid.Message = record.Clip(strings.Join(messages, "; "))
+	if object := p.sources.Config; object != nil {
+		p.setConditions(object, valid, active)
+	}
+}
+
+func (p *Policy) setConditions(object *v1alpha1.HeadroomConfig, conditions ...metav1.Condition) {
+	status := object.Status.DeepCopy()
+	status.ObservedGeneration = object.Generation
+	for _, condition := range conditions {
+		condition.ObservedGeneration = object.Generation
+		meta.SetStatusCondition(&status.Conditions, condition)
+	}
+	if !equality.Semantic.DeepEqual(status, &object.Status) {
+		p.writer.Put(headroomKind, func(ctx context.Context) error {
+			return client.IgnoreNotFound(store.ReplaceStatus(ctx, p.client, object.DeepCopy(), status))
+		})
+	}
+}
