@@ -20,8 +20,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// etcdURL is a socket in the programs' working directory, which only this user can enter. etcd has no other authentication here.
-const etcdURL = "unix://etcd:0"
+// etcd listens on a socket in the programs' working directory, which only this user can enter. etcd has no other authentication here.
+const (
+	etcdSocket = "etcd:0"
+	etcdURL    = "unix://" + etcdSocket
+)
 
 // ContextName is the context of every kubeconfig that a sandbox writes.
 const ContextName = "headroom-sandbox"
@@ -116,6 +119,9 @@ func (s *Sandbox) apiServerArgs(port int) []string {
 	if !s.has(ControllerManager) {
 		// These plugins wait for work of the controller manager.
 		args = append(args, "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition")
+	}
+	if s.opts.KeepHistory {
+		args = append(args, "--etcd-compaction-interval=0")
 	}
 	return append(args, s.opts.APIServerArgs...)
 }

@@ -5,6 +5,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"regexp"
 	"runtime"
 	"strings"
 	"sync/atomic"
@@ -30,13 +31,20 @@ type process struct {
 	expected atomic.Bool
 }
 
-// Run starts a program that lives until Stop, and returns its process ID.
-func (s *Sandbox) Run(c Command) (int, error) {
+// Running is a program that Run started.
+type Running struct {
+	PID int
+	// Kill ends the program before Stop does.
+	Kill func()
+}
+
+// Run starts a program that lives until Stop.
+func (s *Sandbox) Run(c Command) (Running, error) {
 	p, err := s.run(c)
 	if err != nil {
-		return 0, err
+		return Running{}, err
 	}
-	return p.cmd.Process.Pid, nil
+	return Running{PID: p.cmd.Process.Pid, Kill: p.kill}, nil
 }
 
 func (s *Sandbox) run(c Command) (*process, error) {
@@ -46,6 +54,8 @@ func (s *Sandbox) run(c Command) (*process, error) {
 	}
 	return p, err
 }
+
+var lostLease = regexp.MustCompile(`(?i)leader ?election lost`)
 
 // spawn starts a program and leaves it to the caller to end it.
 func (s *Sandbox) spawn(c Command) (*process, error) {
@@ -70,6 +80,9 @@ func (s *Sandbox) spawn(c Command) (*process, error) {
 		started <- err
 		if err == nil {
 			_ = p.cmd.Wait() // ProcessState has the outcome
+		}
+		if s.opts.MayLoseLease && lostLease.MatchString(tail(p.log, 20)) {
+			p.expected.Store(true)
 		}
 	}()
 	if err := <-started; err != nil {

@@ -56,6 +56,10 @@ type Options struct {
 	APIServerArgs, ControllerManagerArgs, ControllerArgs, SchedulerArgs []string
 	// SchedulerConfig edits headroom-scheduler's configuration file.
 	SchedulerConfig func(*configv1.KubeSchedulerConfiguration)
+	// KeepHistory turns off etcd's compaction, for History.
+	KeepHistory bool
+	// MayLoseLease excuses a daemon that exits because it lost its leader's Lease, as it must if the API server is long away.
+	MayLoseLease bool
 	// Intercept, if set, wraps every request that a Headroom daemon sends to the API server.
 	Intercept func(daemon Part, next http.Handler) http.Handler
 }

@@ -1,6 +1,7 @@
 package sandbox_test
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -109,4 +110,25 @@ func testNodeConditions(_ *testing.T, env *sandboxtest.Env) {
 	})
 	env.Must(env.Cloud.SetReady(env.Ctx, node.Name, true))
 	env.WaitNodes("spot", 1)
+}
+
+func TestHistoryOutlivesTheAPIServer(t *testing.T) {
+	env := sandboxtest.Start(t, sandbox.Options{KeepHistory: true})
+	start, err := env.History(env.Ctx, 0, func(sandbox.Change) {})
+	env.Must(err)
+	pod := env.Pods("web", 1, sandbox.Pod("1", "1Gi"))[0]
+	env.Must(env.RestartAPIServer(env.Ctx))
+	env.MachineSet(sandbox.Group{Name: "workers"})
+	env.Delete(pod)
+	var got []string
+	_, err = env.History(env.Ctx, start, func(c sandbox.Change) {
+		switch c.Object.(type) {
+		case *corev1.Pod, *machinev1.MachineSet:
+			got = append(got, fmt.Sprint(c.Object.(client.Object).GetName(), " ", c.Deleted))
+		}
+	})
+	env.Must(err)
+	if want := []string{"web-0 false", "workers false", "web-0 false", "web-0 true"}; !slices.Equal(got, want) {
+		t.Errorf("the history is %q, want %q", got, want)
+	}
 }

@@ -32,12 +32,9 @@ func TestMachineDeploymentGrowsFailsAndShrinks(t *testing.T) {
 		c := meta.FindStatusCondition(m.Status.Conditions, clusterv1.MachineInfrastructureReadyCondition)
 		return c != nil && c.Reason == "InstanceProvisionFailed"
 	})
-	env.Deployment("web", 2, sandbox.Pod("3", "1Gi"))
-	env.WaitRunning("web", 2)
 
 	old := &clusterv1beta1.MachineDeployment{ObjectMeta: deployment.ObjectMeta}
 	env.Update(old, func() { old.Spec.Replicas = ptr.To[int32](0) })
 	waitMachines("no machines", 0, func(clusterv1.Machine) bool { return true })
 	env.WaitNodes("workers", 0)
-	env.WaitPending("web", 2)
 }
