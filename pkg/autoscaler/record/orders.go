@@ -11,9 +11,6 @@ import (
 	"headroom.dev/headroom/pkg/nodegroup"
 )
 
-// BlockBackoff is the reason of a group's Block while it is backed off.
-const BlockBackoff = "Backoff"
-
 // Reasons of a backoff.
 const (
 	ReasonMachineFailed = "ProvisioningFailed"
@@ -109,9 +106,10 @@ func BackOff(status *v1alpha1.NodeGroupStatus, reason, message string, policy co
 // GiveWay prolongs a backoff that ran out while another group was making an attempt, begun at the
 // given time, that has now failed. Without it, two preferred groups that each take longer to fail
 // than the other's backoff lasts would take turns for ever, and a third would never be tried.
-func GiveWay(status *v1alpha1.NodeGroupStatus, attempt, now time.Time) {
+// A group that has failed less often than the other is owed its turn, and does not give way.
+func GiveWay(status *v1alpha1.NodeGroupStatus, other *v1alpha1.Backoff, attempt, now time.Time) {
 	backoff := status.Backoff
-	if backoff == nil || !backoff.Until.After(attempt) || backoff.Until.After(now.Add(giveWay)) {
+	if backoff == nil || other == nil || backoff.Failures < other.Failures || !backoff.Until.After(attempt) || backoff.Until.After(now.Add(giveWay)) {
 		return
 	}
 	if order := status.LastScaleUp; order != nil && !order.Time.Before(&backoff.Until) {

@@ -89,7 +89,7 @@ func remembered(group nodegroup.Group, status *v1alpha1.NodeGroupStatus, now tim
 		group.Ordered = Outstanding(order, &group)
 	}
 	if backoff := status.Backoff; group.NoScaleUp == nil && BackedOff(status, now) {
-		group.NoScaleUp = &nodegroup.Block{Reason: BlockBackoff, Message: backoff.Message, Until: backoff.Until.Time}
+		group.NoScaleUp = &nodegroup.Block{Reason: backoff.Reason, Message: backoff.Message, Until: backoff.Until.Time}
 	}
 	return &group
 }
