@@ -3,6 +3,7 @@ package nodegroup
 import (
 	"cmp"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -219,7 +220,7 @@ func (b *Builder) setSlice(slice *resourcev1.ResourceSlice, present bool) bool {
 func (b *Builder) setMember(api int, described *Member) bool {
 	k := keyOf(api, described.Namespace, described.Name)
 	if m := b.members[k]; m != nil && m.UID == described.UID && m.Set == described.Set {
-		changed := !same(m.Member, described)
+		changed := !reflect.DeepEqual(m.Member, described)
 		m.Member = described
 		return changed
 	}

@@ -1,0 +1,318 @@
+package nodegroup_test
+
+import (
+	"fmt"
+	"maps"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"headroom.dev/headroom/apis/headroom/v1alpha1"
+	"headroom.dev/headroom/pkg/nodegroup"
+)
+
+func TestReserve(t *testing.T) {
+	for name, c := range map[string]struct {
+		annotations                    pairs
+		provider                       string
+		allocatable, unproven, unknown string
+	}{
+		"an unknown disk": {nil, "{}", "cpu=3500m memory=14848Mi pods=110", "cpu=4 memory=16Gi pods=110 ephemeral-storage=1Pi", "[ephemeral-storage]"},
+		"at most a quarter": {
+			pairs{mapi + "vCPU": "1", mapi + "memoryMb": "2048", capacity + "ephemeral-disk": "120Gi"}, "{}",
+			"cpu=750m memory=1536Mi pods=110 ephemeral-storage=102Gi", "cpu=1 memory=2Gi pods=110 ephemeral-storage=120Gi", "[]",
+		},
+		"vSphere tells its size": {
+			pairs{mapi + "vCPU": "", mapi + "memoryMb": ""}, `{"numCPUs": 8, "memoryMiB": 32768, "diskGiB": 100}`,
+			"cpu=7500m memory=31232Mi pods=110 ephemeral-storage=85Gi", "cpu=8 memory=32Gi pods=110 ephemeral-storage=1Pi", "[]",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			set := machineSet("a", c.annotations)
+			provide(set, c.provider)
+			r := newRig(t, set)
+			template := r.group().Template
+			r.wantResources(template.Node.Status.Allocatable, c.allocatable)
+			r.wantResources(template.Unproven, c.unproven)
+			r.wantResources(template.Trial.Status.Allocatable, c.unproven)
+			equal(t, "the unknown resources", fmt.Sprint(template.Unknown), c.unknown)
+		})
+	}
+}
+
+func TestAnEmptyGroupKnowsWhereItIs(t *testing.T) {
+	for provider, want := range (pairs{
+		`{"instanceType": "m6i.xlarge", "placement": {"region": "us-east-1", "availabilityZone": "us-east-1b"}, "blockDevices": [{"ebs": {"volumeSize": 100}}]}`: "m6i.xlarge us-east-1 us-east-1b 100Gi",
+		`{"vmSize": "Standard_D4s_v3", "location": "EastUS", "zone": "3", "osDisk": {"diskSizeGB": 128}}`:                                                        "Standard_D4s_v3 eastus eastus-3 128Gi",
+		`{"vmSize": "Standard_D4s_v3", "location": "eastus", "zone": 3}`:                                                                                         "Standard_D4s_v3 eastus eastus-3 0",
+		`{"machineType": "n2-standard-4", "region": "us-central1", "zone": "us-central1-a", "disks": [{"boot": true, "sizeGb": 64}, {"sizeGb": 9}]}`:             "n2-standard-4 us-central1 us-central1-a 64Gi",
+	}) {
+		set := machineSet("a", nil)
+		provide(set, provider)
+		r := newRig(t, set)
+		r.apply(`{apiVersion: v1, kind: PersistentVolume, metadata: {name: data},
+  spec: {nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: topology.example.com/zone, operator: In, values: [b]}]}]}}}}
+---
+{apiVersion: v1, kind: Node, metadata: {name: master, labels: {kubernetes.io/arch: arm64}}}`)
+		node := r.group().Template.Node
+		l := node.Labels
+		equal(t, "the place", fmt.Sprint(l[corev1.LabelInstanceTypeStable], " ", l[corev1.LabelTopologyRegion], " ", l[corev1.LabelTopologyZone], " ", node.Status.Capacity.StorageEphemeral()), want)
+		equal(t, "the storage driver's zone", l["topology.example.com/zone"], l[corev1.LabelTopologyZone])
+		equal(t, "the architecture", l[corev1.LabelArchStable], "arm64")
+	}
+}
+
+func TestALearnedShapeOutlastsNodesAndRestarts(t *testing.T) {
+	set := machineSet("a", pairs{capacity + "ephemeral-disk": "120Gi"})
+	r := newRig(t, set)
+	m, n := r.boot(set, "1", nil)
+	r.remove(m, n)
+	r.build()
+	r.restart()
+	g := r.group()
+	r.wantResources(g.Template.Node.Status.Allocatable, nodeSize)
+	r.wantResources(g.Template.Node.Status.Capacity, "cpu=4 memory=16Gi pods=250 ephemeral-storage=120Gi")
+	if g.Template.Unproven != nil || g.Template.Trial != nil || g.Learned != r.in.Learned[g.ID] {
+		t.Errorf("the shape is unproven, or is to be stored again")
+	}
+}
+
+func TestALearnedShapeGoesWithItsTemplate(t *testing.T) {
+	set := machineSet("a", nil)
+	r := newRig(t, set)
+	m, n := r.boot(set, "1", nil)
+
+	provide(set, `{"vmSize": "D4", "image": "newer", "tags": {"a": "b"}}`)
+	set.Spec.Template.Spec.Labels = pairs{"added": "later"}
+	r.set(set)
+	r.wantResources(r.group().Template.Node.Status.Allocatable, nodeSize)
+	equal(t, "the label added to the MachineSet", r.group().Template.Node.Labels["added"], "later")
+
+	r.wait(time.Minute)
+	provide(set, `{"vmSize": "D8"}`)
+	set.Annotations[mapi+"vCPU"] = "8"
+	r.set(set)
+	r.wantResources(r.group().Template.Node.Status.Allocatable, "cpu=7500m memory=14848Mi pods=110")
+
+	newer, node := r.boot(set, "2", func(n *corev1.Node) { n.Status.Allocatable = resources("cpu=7 memory=30Gi pods=250") })
+	r.wantResources(r.group().Template.Node.Status.Allocatable, "cpu=7 memory=30Gi pods=250")
+
+	r.remove(m, n, newer, node)
+	set.Annotations[v1alpha1.ShapeRevisionAnnotation] = "2"
+	r.set(set)
+	r.wantResources(r.group().Template.Node.Status.Allocatable, "cpu=7500m memory=14848Mi pods=110")
+}
+
+func TestTheNewestNodeCorrectsTheShape(t *testing.T) {
+	set := machineSet("a", nil)
+	r := newRig(t, set)
+	for i := range 5 {
+		r.boot(set, fmt.Sprint("old", i), nil)
+	}
+	r.boot(set, "new", func(n *corev1.Node) { n.Status.Allocatable[corev1.ResourceMemory] = resource.MustParse("12Gi") })
+	r.wantResources(r.group().Template.Node.Status.Allocatable, "cpu=3500m memory=12Gi pods=250 ephemeral-storage=108Gi")
+}
+
+func TestOneOffsDoNotLeakIn(t *testing.T) {
+	set := machineSet("a", nil)
+	r := newRig(t, set)
+	pooled := func(n *corev1.Node) { maps.Copy(n.Labels, pairs{"pool": "a", "node-role.kubernetes.io/worker": ""}) }
+	labelsOf := func(n *corev1.Node) (found []string) {
+		for _, key := range []string{"debug", "pool", "node-role.kubernetes.io/worker", v1alpha1.BookingLabel} {
+			if _, ok := n.Labels[key]; ok {
+				found = append(found, key)
+			}
+		}
+		return found
+	}
+	_, first := r.boot(set, "1", pooled)
+	first.Labels["debug"], first.Labels[v1alpha1.BookingLabel], first.Spec.Unschedulable = "true", "job", true
+	taint(first, "maintenance")
+	r.set(first)
+	template := r.group().Template
+	equal(t, "one node's labels", fmt.Sprint(labelsOf(template.Node)), "[node-role.kubernetes.io/worker]")
+	equal(t, "the trial's labels", fmt.Sprint(labelsOf(template.Trial)), "[debug pool node-role.kubernetes.io/worker]")
+	equal(t, "the taints and cordon", fmt.Sprint(taintsOf(template.Node), template.Node.Spec.Unschedulable), "false")
+
+	m, second := r.boot(set, "2", pooled)
+	taint(second, "maintenance")
+	r.set(second)
+	equal(t, "a taint put on every running node", taintsOf(r.group().Template.Node), "")
+
+	// With the odd node alone again, its label must not earn trial after trial.
+	r.remove(m, second)
+	r.build()
+	r.restart()
+	template = r.group().Template
+	equal(t, "the labels that two nodes shared", fmt.Sprint(labelsOf(template.Node)), "[pool node-role.kubernetes.io/worker]")
+	equal(t, "the trial", template.Trial, nil)
+}
+
+func TestATaintThatNodesComeWithIsLearned(t *testing.T) {
+	set := machineSet("a", nil)
+	r := newRig(t, set)
+	_, n := r.boot(set, "1", func(n *corev1.Node) {
+		taint(n, "dedicated")
+		taint(n, corev1.TaintNodeMemoryPressure)
+	})
+	r.restart()
+	equal(t, "the taints", taintsOf(r.group().Template.Node), "dedicated:NoSchedule")
+	n.Spec.Taints = nil
+	r.set(n)
+	equal(t, "the taints once the node lost them", taintsOf(r.group().Template.Node), "")
+}
+
+func TestAPromisedLabelThatNeverComesIsWithdrawn(t *testing.T) {
+	set := machineSet("a", nil)
+	r := newRig(t, set)
+	r.boot(set, "1", nil)
+	r.wait(time.Hour)
+	set.Annotations[capacity+"labels"] = "disk=ssd"
+	r.set(set)
+	equal(t, "the label, with only a node from before the promise", r.group().Template.Node.Labels["disk"], "ssd")
+
+	m, n := r.boot(set, "2", nil)
+	r.wantStates(running, booting)
+	r.in.Now = r.result.Wake
+	r.wantStates(running, running)
+	r.remove(m, n)
+	r.build()
+	r.restart()
+	equal(t, "the label", r.group().Template.Node.Labels["disk"], "")
+	r.wantProblem("did not get the promised disk")
+
+	r.boot(set, "3", func(n *corev1.Node) { n.Labels["disk"] = "ssd" })
+	equal(t, "the label once a node has it", r.group().Template.Node.Labels["disk"], "ssd")
+	r.wantProblem("")
+}
+
+func gpusOf(g *nodegroup.Group) int64 {
+	amount := g.Template.Node.Status.Allocatable[gpu]
+	return amount.Value()
+}
+
+func TestAGPUNodeIsBootingUntilItsDeviceShows(t *testing.T) {
+	set := machineSet("a", pairs{mapi + "GPU": "1"})
+	r := newRig(t, set)
+	_, n := r.boot(set, "1", nil)
+	r.wait(9 * time.Minute)
+	r.restart()
+	r.wantStates(booting)
+	equal(t, "the template's GPUs", gpusOf(r.group()), 1)
+	n.Status.Allocatable[gpu] = resource.MustParse("4") // It is time-sliced.
+	r.set(n)
+	r.wantStates(running)
+	equal(t, "the learned GPUs", gpusOf(r.group()), 4)
+
+	// One bad node does not undo what the group has shown.
+	r.boot(set, "2", nil)
+	r.wait(15 * time.Minute)
+	r.wantStates(running, unready)
+	g := r.group()
+	equal(t, "the GPUs, the block and the count", fmt.Sprint(gpusOf(g), " ", reasonOf(g.NoScaleUp), " ", g.Counts.ResourceUnready), "4 NodesNotStarting 1")
+}
+
+func TestAPromisedGPUThatNeverShowsIsWithdrawn(t *testing.T) {
+	set := machineSet("a", pairs{mapi + "GPU": "1"})
+	set.Spec.Template.Spec.Labels = pairs{nodegroup.AcceleratorLabel: "t4"}
+	r := newRig(t, set)
+	m, n := r.boot(set, "1", nil)
+	r.wait(15 * time.Minute)
+	r.wantStates(running)
+	r.remove(m, n)
+	r.build()
+	r.restart()
+	equal(t, "the template's GPUs", gpusOf(r.group()), 0)
+	r.wantProblem("did not get the promised nvidia.com/gpu")
+}
+
+func TestDevicesAndAttachLimits(t *testing.T) {
+	set := machineSet("a", pairs{mapi + "GPU": "2", capacity + "dra-driver": "accel.example.com", capacity + "csi-driver": "ebs=25, nfs=0"})
+	r := newRig(t, set)
+	describe := func() string {
+		template := r.group().Template
+		slice, drivers := template.Slices[0].Spec, template.CSINode.Spec.Drivers
+		equal(t, "the slice's node", *slice.NodeName, template.Node.Name)
+		return fmt.Sprint(len(template.Slices), len(slice.Devices), " ", slice.Devices[0].Name, " ", *drivers[0].Allocatable.Count, drivers[1].Allocatable, gpusOf(r.group()))
+	}
+	equal(t, "the annotated devices", describe(), "1 2 gpu-0 25 nil 0")
+
+	m, n := r.boot(set, "1", nil)
+	r.wantStates(booting)
+	r.apply(`{apiVersion: storage.k8s.io/v1, kind: CSINode, metadata: {name: a-1}, spec: {drivers: [{name: ebs, nodeID: i-1, allocatable: {count: 23}}]}}
+---
+{apiVersion: resource.k8s.io/v1, kind: ResourceSlice, metadata: {name: old}, spec: {nodeName: a-1, driver: accel.example.com, pool: {name: a-1, generation: 1}, devices: [{name: x}]}}
+---
+{apiVersion: resource.k8s.io/v1, kind: ResourceSlice, metadata: {name: new}, spec: {nodeName: a-1, driver: accel.example.com, pool: {name: a-1, generation: 2}, devices: [{name: real}]}}`)
+	r.wantStates(running)
+
+	// The next node is waited for until its drivers have registered too.
+	r.boot(set, "2", nil)
+	r.apply(`{apiVersion: resource.k8s.io/v1, kind: ResourceSlice, metadata: {name: s2}, spec: {nodeName: a-2, driver: accel.example.com, pool: {name: a-2}}}`)
+	r.wantStates(running, booting)
+	r.remove(m, n)
+	r.build()
+	r.restart()
+	equal(t, "the learned devices", describe(), "1 1 real 23 nil 0")
+}
+
+func ownedPod(name, ownerKind, requests string) *corev1.Pod {
+	return &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "system", Name: name + "-abcde", OwnerReferences: []metav1.OwnerReference{{Kind: ownerKind, Name: name, Controller: new(true)}}},
+		Spec:       corev1.PodSpec{Containers: []corev1.Container{{Resources: corev1.ResourceRequirements{Requests: resources(requests)}}}},
+	}
+}
+
+func daemonSet(name, spec string) string {
+	return fmt.Sprintf(`{apiVersion: apps/v1, kind: DaemonSet, metadata: {namespace: system, name: %s},
+  spec: {template: {spec: {containers: [{name: c, resources: {limits: {cpu: 100m}}}], %s}}}}`, name, spec)
+}
+
+func TestDaemonSetsAndStaticPods(t *testing.T) {
+	set := machineSet("a", pairs{capacity + "taints": "infra:NoSchedule"})
+	r := newRig(t, set)
+	r.apply(daemonSet("everywhere", "tolerations: [{operator: Exists}]"))
+	r.apply(daemonSet("repelled", ""))
+	r.apply(daemonSet("windows", "tolerations: [{operator: Exists}], nodeSelector: {kubernetes.io/os: windows}"))
+	describe := func() (text string) {
+		for _, pod := range r.group().Template.Pods {
+			text += fmt.Sprint(pod.Name, "=", pod.Spec.Containers[0].Resources.Requests.Cpu(), " ")
+		}
+		return text
+	}
+	equal(t, "the pods at zero", describe(), "everywhere.system=100m ")
+
+	static := ownedPod("proxy", "Node", "cpu=20m")
+	static.Annotations = pairs{corev1.MirrorPodAnnotationKey: "x"}
+	r.pods["a-1"] = []*corev1.Pod{ownedPod("everywhere", "DaemonSet", "cpu=250m"), ownedPod("web", "ReplicaSet", "cpu=1"), static}
+	m, n := r.boot(set, "1", nil)
+	equal(t, "the pods as admitted", describe(), "everywhere.system=250m static-pods=20m ")
+	r.remove(m, n)
+	equal(t, "the pods at zero again", describe(), "everywhere.system=100m static-pods=20m ")
+}
+
+func TestTheTemplateIsTheSameUntilItDiffers(t *testing.T) {
+	set := machineSet("a", nil)
+	r := newRig(t, set)
+	r.pods["a-1"] = []*corev1.Pod{ownedPod("logs", "DaemonSet", "cpu=1")}
+	r.pods["a-2"] = r.pods["a-1"]
+	_, n := r.boot(set, "1", nil)
+	before := r.group()
+
+	n.Status.Conditions[0].LastHeartbeatTime = metav1.NewTime(r.in.Now)
+	equal(t, "whether a heartbeat is a change", r.set(n), false)
+	set.Spec.Replicas = new(int32(2))
+	r.set(set)
+	r.boot(set, "2", nil)
+	r.apply(daemonSet("elsewhere", "nodeSelector: {a: b}"))
+	if after := r.group(); after.Template != before.Template || after.Learned != before.Learned {
+		t.Error("the template or the learned shape was replaced by an equal one")
+	}
+	r.apply(daemonSet("here", ""))
+	if after := r.group(); len(after.Template.Pods) != 2 || len(before.Template.Pods) != 1 {
+		t.Error("a new DaemonSet must give a new template, and leave the old one as it was")
+	}
+}
