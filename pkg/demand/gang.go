@@ -143,7 +143,7 @@ func groupPods(pods []*corev1.Pod, byClaims bool) map[string][]*corev1.Pod {
 				traits.Volumes = append(traits.Volumes, volume)
 			}
 		}
-		key := fingerprint(traits)
+		key := Fingerprint(traits)
 		groups[key] = append(groups[key], pod)
 	}
 	return groups

@@ -173,7 +173,7 @@ func (p *policy) finish(buffer *Buffer) {
 	}
 	status.ObservedGeneration = p.Generation
 	status.Replicas = p.Spec.Replicas
-	status.Selector = scaleSelectorKey + "=" + fingerprint(p.Name)
+	status.Selector = scaleSelectorKey + "=" + Fingerprint(p.Name)
 
 	accepted := metav1.Condition{
 		Type: v1alpha1.ConditionAccepted, Status: metav1.ConditionTrue,

@@ -36,12 +36,12 @@ func setName(kind, source string) string {
 	if len(name) <= validation.DNS1123SubdomainMaxLength {
 		return name
 	}
-	suffix := "-" + fingerprint(source)
+	suffix := "-" + Fingerprint(source)
 	return strings.TrimRight(name[:validation.DNS1123SubdomainMaxLength-len(suffix)], ".-") + suffix
 }
 
-// fingerprint is a short digest of a value of an API type.
-func fingerprint[T any](value T) string {
+// Fingerprint is a short digest of a value of an API type.
+func Fingerprint[T any](value T) string {
 	hash := sha256.New()
 	utilruntime.Must(json.NewEncoder(hash).Encode(value))
 	return hex.EncodeToString(hash.Sum(nil)[:8])

@@ -32,7 +32,7 @@ type admitted struct {
 // admit prefers a dry run, then the last shape of the same template, then local admission. A full
 // quota or a webhook's outage must not take away room that is needed most at such a time.
 func (ns *namespace) admit(template *corev1.PodTemplateSpec, last *v1alpha1.VirtualPodSet) (shape, error) {
-	key := fingerprint(template)
+	key := Fingerprint(template)
 	answer, ok := ns.admitted[key]
 	if !ok {
 		answer = ns.runAdmission(template)
@@ -56,10 +56,10 @@ func (ns *namespace) runAdmission(template *corev1.PodTemplateSpec) admitted {
 
 	var answer admitted
 	if local, err := ns.admission.Admit(pod); err != nil {
-		answer.origin = fingerprint(pod)
+		answer.origin = Fingerprint(pod)
 		answer.err = problemf(reasonPodRefused, "a pod of this template would be refused: %v", err)
 	} else {
-		answer.origin = fingerprint(local)
+		answer.origin = Fingerprint(local)
 		answer.template = templateOf(local)
 	}
 	if ns.in.Live == nil {
@@ -123,7 +123,7 @@ func (ns *namespace) sampledShape(ref v1beta1.ScalableRef, last *v1alpha1.Virtua
 		return shape{}, 0, problemf(reasonWorkload, "the scale of %s %s has no usable status.selector, so its pods cannot be found", ref.Kind, ref.Name)
 	}
 	pods, err := ns.activePods(selector, true)
-	s := shape{origin: fingerprint(ref)}
+	s := shape{origin: Fingerprint(ref)}
 	switch {
 	case err != nil:
 		return shape{}, 0, err

@@ -1,0 +1,81 @@
+package controller
+
+import (
+	"context"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/klog/v2"
+	"sigs.k8s.io/controller-runtime/pkg/healthz"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/manager/signals"
+
+	"headroom.dev/headroom/pkg/version"
+)
+
+const programName = "headroom-controller"
+
+// NewCommand returns the headroom-controller command.
+func NewCommand() *cobra.Command {
+	var (
+		kubeconfig string
+		instance   string
+		mgr        = manager.Options{
+			LeaderElectionID: programName, LeaderElectionReleaseOnCancel: true,
+			LeaseDuration: new(time.Duration), RenewDeadline: new(time.Duration),
+		}
+	)
+	cmd := &cobra.Command{
+		Use:     programName,
+		Short:   "Turn CapacityBuffers, ProvisioningRequests and PodGroups into demand for Headroom's planner",
+		Version: version.String(),
+		Args:    cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			log.SetLogger(klog.Background())
+			return run(signals.SetupSignalHandler(), kubeconfig, mgr, instance)
+		},
+	}
+	cmd.SetVersionTemplate("{{.Name}} {{.Version}}\n")
+
+	// Outside a pod, ports are shared with other programs and other copies of this one.
+	metrics, probes, leaseNamespace := "127.0.0.1:0", "127.0.0.1:0", metav1.NamespaceSystem
+	if _, err := os.Stat("/var/run/secrets/kubernetes.io/serviceaccount/namespace"); err == nil {
+		metrics, probes, leaseNamespace = ":8085", ":8081", ""
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&kubeconfig, "kubeconfig", "", "Path to a kubeconfig. The default is that of kubectl, or in a pod its service account.")
+	flags.StringVar(&mgr.Metrics.BindAddress, "metrics-bind-address", metrics, `Address of /metrics, or "0" for none.`)
+	flags.StringVar(&mgr.HealthProbeBindAddress, "health-probe-bind-address", probes, `Address of /healthz and /readyz, or "0" for none.`)
+	flags.BoolVar(&mgr.LeaderElection, "leader-elect", true, "Work only while holding the Lease "+programName+".")
+	flags.StringVar(&mgr.LeaderElectionNamespace, "leader-elect-resource-namespace", leaseNamespace, "Namespace of that Lease. In a pod, the default is the pod's own.")
+	flags.DurationVar(mgr.LeaseDuration, "leader-elect-lease-duration", 15*time.Second, "How long others wait before they take over from a silent leader.")
+	flags.DurationVar(mgr.RenewDeadline, "leader-elect-renew-deadline", 10*time.Second, "How long the leader tries to renew its Lease before it exits.")
+	flags.StringVar(&instance, "check-capacity-processor-instance", "",
+		"Serve only the check-capacity ProvisioningRequests whose parameter processorInstance has this value, and no atomic ones.")
+	return cmd
+}
+
+func run(ctx context.Context, kubeconfig string, managerOptions manager.Options, processorInstance string) error {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = kubeconfig
+	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, nil).ClientConfig()
+	if err != nil {
+		return err
+	}
+	config.UserAgent = programName + "/" + version.String()
+	mgr, err := newManager(config, managerOptions, processorInstance)
+	if err != nil {
+		return err
+	}
+	if err := mgr.AddHealthzCheck("ping", healthz.Ping); err != nil {
+		return err
+	}
+	if err := mgr.AddReadyzCheck("ping", healthz.Ping); err != nil {
+		return err
+	}
+	return mgr.Start(ctx)
+}

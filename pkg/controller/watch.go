@@ -1,0 +1,151 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"reflect"
+	"time"
+
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	nodev1 "k8s.io/api/node/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/workqueue"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/source"
+	podgroup "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
+
+	v1 "headroom.dev/headroom/apis/autoscaling/v1"
+	autoscalingv1alpha1 "headroom.dev/headroom/apis/autoscaling/v1alpha1"
+	"headroom.dev/headroom/apis/autoscaling/v1beta1"
+	"headroom.dev/headroom/apis/headroom/v1alpha1"
+)
+
+// discoveryInterval is how soon a CRD that is installed later is noticed.
+const discoveryInterval = 3 * time.Second
+
+const (
+	kindSet    = "VirtualPodSet"
+	kindPolicy = "BufferPolicy"
+)
+
+// customKinds may each be absent. An older copy of an upstream CRD may serve only the older version.
+var customKinds = []struct {
+	name     string
+	versions []schema.GroupVersion
+}{
+	{kindPolicy, []schema.GroupVersion{v1alpha1.GroupVersion}},
+	{v1alpha1.SourceCapacityBuffer, []schema.GroupVersion{v1beta1.GroupVersion, autoscalingv1alpha1.GroupVersion}},
+	{v1alpha1.SourceProvisioningRequest, []schema.GroupVersion{v1.GroupVersion, v1beta1.GroupVersion}},
+	{v1alpha1.SourcePodGroup, []schema.GroupVersion{podgroup.SchemeGroupVersion}},
+	{kindSet, []schema.GroupVersion{v1alpha1.GroupVersion}},
+}
+
+// start sets up the watches once this process leads. No pass runs before it returns.
+func (r *reconciler) start(ctx context.Context, queue workqueue.TypedRateLimitingInterface[string]) error {
+	r.lifetime, r.queue = ctx, queue
+	holderChanged := predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
+		return heldByUs(e.ObjectOld.(*coordinationv1.Lease)) != heldByUs(e.ObjectNew.(*coordinationv1.Lease))
+	}}
+	if err := errors.Join(
+		r.watch(&corev1.PodTemplate{}, r.affected),
+		r.watch(&corev1.ResourceQuota{}, r.affected),
+		r.watch(&corev1.LimitRange{}, r.affected),
+		r.watch(&corev1.Namespace{}, r.affected, predicate.LabelChangedPredicate{}),
+		r.watch(&autoscalingv2.HorizontalPodAutoscaler{}, r.affected),
+		r.watch(&schedulingv1.PriorityClass{}, r.affected),
+		r.watch(&nodev1.RuntimeClass{}, r.affected),
+		r.watch(&coordinationv1.Lease{}, r.affected, holderChanged),
+	); err != nil {
+		return err
+	}
+	// A kind that is installed must not be missed: its objects would look deleted.
+	if err := wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) { return r.discover(ctx), nil }); err != nil {
+		return err
+	}
+	if _, ok := r.servedAs(kindSet); !ok {
+		log.FromContext(ctx).Info("Waiting for Headroom's CustomResourceDefinitions to be installed")
+	}
+	go wait.UntilWithContext(ctx, func(ctx context.Context) { r.discover(ctx) }, discoveryInterval)
+	return nil
+}
+
+func (r *reconciler) watch(obj client.Object, namespaces handler.TypedMapFunc[client.Object, string], filters ...predicate.Predicate) error {
+	return source.TypedKind(r.cache, obj, handler.TypedEnqueueRequestsFromMapFunc(namespaces), filters...).Start(r.lifetime, r.queue)
+}
+
+// watchWorkloads watches a kind from the first reference to it. Most clusters have no buffer of a
+// ReplicaSet or a Job, and very many of both.
+func (r *reconciler) watchWorkloads(obj client.Object) error {
+	if _, watched := r.workloadKinds.LoadOrStore(reflect.TypeOf(obj), true); watched {
+		return nil
+	}
+	return r.watch(obj.DeepCopyObject().(client.Object), r.affected, predicate.GenerationChangedPredicate{})
+}
+
+// affected returns the namespaces with demand that may depend on the object.
+func (r *reconciler) affected(_ context.Context, obj client.Object) []string {
+	name := obj.GetNamespace()
+	switch obj.(type) {
+	case *corev1.Namespace:
+		name = obj.GetName()
+	case *coordinationv1.Lease:
+		name = ""
+	}
+	return r.activeNamespaces(name)
+}
+
+func ownNamespace(_ context.Context, obj client.Object) []string { return []string{obj.GetNamespace()} }
+
+// discover watches the custom kinds that have appeared, and reports whether it could look for all.
+func (r *reconciler) discover(ctx context.Context) bool {
+	for _, kind := range customKinds {
+		for _, version := range kind.versions {
+			if _, ok := r.servedAs(kind.name); ok {
+				break
+			}
+			if err := r.watchIfServed(ctx, version.WithKind(kind.name)); err != nil && !meta.IsNoMatchError(err) {
+				log.FromContext(ctx).Error(err, "Cannot tell whether a kind is installed", "kind", kind.name)
+				return false
+			}
+		}
+	}
+	return true
+}
+
+func (r *reconciler) watchIfServed(ctx context.Context, gvk schema.GroupVersionKind) error {
+	if _, err := r.mapper.RESTMapping(gvk.GroupKind(), gvk.Version); err != nil {
+		return err
+	}
+	obj, err := r.client.Scheme().New(gvk)
+	if err != nil {
+		return err
+	}
+	r.served.Store(gvk.Kind, gvk)
+	log.FromContext(ctx).Info("Watching", "kind", gvk.Kind, "version", gvk.Version)
+	for _, namespace := range r.activeNamespaces("") {
+		r.queue.Add(namespace)
+	}
+	return r.watch(obj.(client.Object), ownNamespace)
+}
+
+func (r *reconciler) servedAs(kind string) (schema.GroupVersionKind, bool) {
+	gvk, ok := r.served.Load(kind)
+	if !ok {
+		return schema.GroupVersionKind{}, false
+	}
+	return gvk.(schema.GroupVersionKind), true
+}
+
+func heldByUs(lease *coordinationv1.Lease) bool {
+	return ptr.Deref(lease.Spec.HolderIdentity, "") == v1alpha1.LeaseHolder
+}
