@@ -367,6 +367,10 @@ spec:
                 maxItems: 32
                 type: array
                 x-kubernetes-list-type: atomic
+              costPerHour:
+                description: CostPerHour is the price of the share of nodes that the
+                  room takes, to three digits.
+                type: string
               expectedAt:
                 description: ExpectedAt estimates when the upcoming machines will
                   have joined.

@@ -267,6 +267,9 @@ type VirtualPodSetStatus struct {
 	// +kubebuilder:validation:Enum=proportional;spareNodes
 	// +optional
 	SizedBy string `json:"sizedBy,omitempty"`
+	// CostPerHour is the price of the share of nodes that the room takes, to three digits.
+	// +optional
+	CostPerHour string `json:"costPerHour,omitempty"`
 	// BootSeconds is the longest measured boot time among the groups that suit the pods.
 	// +optional
 	BootSeconds int32 `json:"bootSeconds,omitempty"`

@@ -1,0 +1,131 @@
+package plan
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"regexp"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
+
+	"headroom.dev/headroom/pkg/config"
+)
+
+// option is a way to place some pods by growing one group.
+type option struct {
+	group            *group
+	nodes, pods      int
+	milliCPU, memory float64
+}
+
+func optionOf(g *group, nodes, pods int, requests *framework.Resource) option {
+	return option{g, nodes, pods, float64(requests.MilliCPU) * float64(pods), float64(requests.Memory) * float64(pods)}
+}
+
+// choose narrows the options by each expander in turn, and returns the index of the one that costs
+// least per pod among the rest.
+func (s *pass) choose(options []option) int {
+	left := make([]int, len(options))
+	for i := range left {
+		left[i] = i
+	}
+	keepLowest := func(score func(option) float64) {
+		const tolerance = 1e-9
+		lowest := math.Inf(1)
+		for _, i := range left {
+			lowest = min(lowest, score(options[i]))
+		}
+		left = filter(left, func(i int) bool { return score(options[i]) <= lowest+tolerance })
+	}
+	for _, expander := range s.Settings.ScaleUp.Expanders {
+		switch expander {
+		case config.LeastWaste:
+			keepLowest(option.waste)
+		case config.Priority:
+			keepLowest(func(o option) float64 { return -s.priorityOf(o.group) })
+		case config.Random:
+			left = []int{left[s.random.IntN(len(left))]}
+		}
+	}
+	keepLowest(func(o option) float64 { return o.group.Price * float64(o.nodes) / float64(o.pods) })
+	return left[0]
+}
+
+// waste is the idle share of CPU plus that of memory.
+func (o option) waste() float64 {
+	capacity := o.group.normal.obj.Status.Capacity
+	idle := func(used float64, name corev1.ResourceName) float64 {
+		return 1 - used/max(float64(amountOf(capacity, name))*float64(o.nodes), 1)
+	}
+	return idle(o.milliCPU, corev1.ResourceCPU) + idle(o.memory, corev1.ResourceMemory)
+}
+
+// priorityOf ranks a group that no pattern matches below all others.
+func (s *pass) priorityOf(g *group) float64 {
+	for _, entry := range s.Settings.ScaleUp.Priorities {
+		if slices.ContainsFunc(entry.Patterns, func(re *regexp.Regexp) bool { return re.MatchString(string(g.ID)) }) {
+			return float64(entry.Priority)
+		}
+	}
+	return -math.MaxFloat64
+}
+
+// preferredFirst orders groups for the packer, which gives a tie in price to the earlier one. The
+// zone with the fewest nodes comes first.
+func (s *pass) preferredFirst(groups []*group) []*group {
+	zone := func(g *group) string { return g.normal.obj.Labels[corev1.LabelTopologyZone] }
+	population := map[string]int{}
+	for _, g := range s.groups {
+		if g.normal != nil {
+			population[zone(g)] += g.Min + g.removable + g.added
+		}
+	}
+	slices.SortStableFunc(groups, func(a, b *group) int { return cmp.Compare(population[zone(a)], population[zone(b)]) })
+	return groups
+}
+
+// smallestFirst returns g and, if balancing is on, the groups like it.
+func (s *pass) smallestFirst(g *group) []*group {
+	if !s.Settings.ScaleUp.BalanceSimilar {
+		return []*group{g}
+	}
+	if g.similar == nil {
+		g.similar = filter(s.groups, func(other *group) bool {
+			return other == g || other.normal != nil && similar(g.normal, other.normal, s.Settings.ScaleUp.BalancingIgnoredLabels)
+		})
+	}
+	return slices.SortedStableFunc(slices.Values(g.similar), func(a, b *group) int { return cmp.Compare(a.size(), b.size()) })
+}
+
+// similar uses Cluster Autoscaler's tolerances, so that the same groups are balanced after a takeover.
+func similar(a, b *prototype, ignoredLabels []string) bool {
+	const memoryTolerance, freeTolerance = 0.015, 0.05
+	x, y := a.obj.Status, b.obj.Status
+	for _, list := range []corev1.ResourceList{x.Capacity, y.Capacity} {
+		for name := range list {
+			tolerance := 0.0
+			if name == corev1.ResourceMemory {
+				tolerance = memoryTolerance
+			}
+			if !near(amountOf(x.Capacity, name), amountOf(y.Capacity, name), tolerance) ||
+				!near(amountOf(x.Allocatable, name), amountOf(y.Allocatable, name), freeTolerance) {
+				return false
+			}
+		}
+	}
+	if !slices.EqualFunc(freeVector(a.outside.Info(), nil), freeVector(b.outside.Info(), nil), func(x, y int64) bool { return near(x, y, freeTolerance) }) {
+		return false
+	}
+	compared := func(p *prototype) map[string]string {
+		labels := maps.Clone(p.obj.Labels)
+		maps.DeleteFunc(labels, func(key, _ string) bool { return slices.Contains(ignoredLabels, key) })
+		return labels
+	}
+	return maps.Equal(compared(a), compared(b))
+}
+
+func near(a, b int64, tolerance float64) bool {
+	return math.Abs(float64(a-b)) <= tolerance*float64(max(a, b))
+}

@@ -1,0 +1,224 @@
+package plan
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"headroom.dev/headroom/pkg/config"
+)
+
+const (
+	acceleratorLabel                     = "cluster-api/accelerator"
+	resourceNodes    corev1.ResourceName = "nodes"
+	clusterWide                          = "cluster-wide"
+)
+
+var gpuResources = []corev1.ResourceName{"nvidia.com/gpu", "amd.com/gpu", "habana.ai/gaudi", "gpu.intel.com/xe", "microsoft.com/directx"}
+
+// limit is one bound on a sum over nodes.
+type limit struct {
+	config.Range
+	resource string
+	// reached says, for people, that the maximum is reached.
+	reached string
+	// amount is what a node counts for. registered is false for a machine that has not joined.
+	amount func(node *corev1.Node, registered bool) int64
+	// used counts every node that exists or is ordered. going is the part of it that is to be removed.
+	used, going int64
+}
+
+func (l *limit) room() int64 { return max(l.Max-l.used, 0) }
+
+// The first limits are always there, in this order.
+const (
+	nodesLimit = iota
+	cpuLimit
+	memoryLimit
+)
+
+func (s *pass) readLimits() {
+	s.limits = append(clusterLimits(s.Settings.Limits), &limit{
+		Range: config.Range{Max: maxUpcoming}, resource: string(resourceNodes),
+		reached: fmt.Sprintf("%d machines are on their way already", maxUpcoming),
+		amount: func(_ *corev1.Node, registered bool) int64 {
+			if registered {
+				return 0
+			}
+			return 1
+		},
+	})
+	for _, quota := range s.Quotas {
+		s.limits = append(s.limits, quotaLimits(quota)...)
+	}
+
+	for _, st := range s.real() {
+		// A node that is still starting is counted through its stand-in.
+		if st.state == starting && st.node.Hidden() {
+			continue
+		}
+		for _, l := range s.limits {
+			amount := l.of(st)
+			if l.used += amount; st.state == leaving {
+				l.going += amount
+			}
+		}
+	}
+	for _, g := range s.groups {
+		g.uses = make([]int64, len(s.limits))
+		if g.normal == nil {
+			continue
+		}
+		for i, l := range s.limits {
+			g.uses[i] = l.amount(g.normal.obj, false)
+			l.used += g.uses[i] * int64(len(g.coming))
+		}
+	}
+	s.plan.Usage = Usage{s.limits[nodesLimit].used, s.limits[cpuLimit].used, s.limits[memoryLimit].used}
+}
+
+func (l *limit) of(st *site) int64 {
+	if node := st.node.Object(); node.Labels["type"] != "virtual-kubelet" {
+		return l.amount(node, true)
+	}
+	return 0
+}
+
+func clusterLimits(c config.Limits) []*limit {
+	counted := func(node *corev1.Node, registered bool) corev1.ResourceList {
+		if registered && !c.ByCapacity {
+			return node.Status.Allocatable
+		}
+		return node.Status.Capacity
+	}
+	limits := []*limit{
+		nodesLimit: {
+			Range: config.Range{Max: c.MaxNodes}, resource: string(resourceNodes), reached: "max total nodes in cluster reached",
+			amount: func(*corev1.Node, bool) int64 { return 1 },
+		},
+		cpuLimit: quotaLimit(clusterWide, corev1.ResourceCPU, c.MilliCPU, func(node *corev1.Node, registered bool) int64 {
+			cpu := counted(node, registered)[corev1.ResourceCPU]
+			if c.ByCapacity {
+				return cpu.Value() * 1000
+			}
+			return cpu.MilliValue()
+		}),
+		memoryLimit: quotaLimit(clusterWide, corev1.ResourceMemory, c.MemoryBytes, func(node *corev1.Node, registered bool) int64 {
+			return amountOf(counted(node, registered), corev1.ResourceMemory)
+		}),
+	}
+	if c.MaxNodes == 0 {
+		limits[nodesLimit].Max = math.MaxInt64
+	}
+	for _, kind := range slices.Sorted(maps.Keys(c.GPUs)) {
+		limits = append(limits, quotaLimit(clusterWide, corev1.ResourceName(kind), c.GPUs[kind], func(node *corev1.Node, _ bool) int64 {
+			if node.Labels[acceleratorLabel] != kind {
+				return 0
+			}
+			// Capacity, because a GPU that fails its health check is still paid for.
+			var gpus int64
+			for _, name := range gpuResources {
+				gpus += amountOf(node.Status.Capacity, name)
+			}
+			return gpus
+		}))
+	}
+	return limits
+}
+
+func quotaLimits(quota Quota) []*limit {
+	var limits []*limit
+	for _, name := range slices.Sorted(maps.Keys(quota.Limits)) {
+		bounds := config.Range{Max: amountOf(quota.Limits, name)}
+		limits = append(limits, quotaLimit(quota.Name, name, bounds, func(node *corev1.Node, _ bool) int64 {
+			switch {
+			case quota.Selector != nil && !quota.Selector.Matches(labels.Set(node.Labels)):
+				return 0
+			case name == resourceNodes:
+				return 1
+			}
+			return amountOf(node.Status.Capacity, name)
+		}))
+	}
+	return limits
+}
+
+func quotaLimit(owner string, resource corev1.ResourceName, bounds config.Range, amount func(*corev1.Node, bool) int64) *limit {
+	return &limit{
+		Range: bounds, resource: string(resource), amount: amount,
+		reached: fmt.Sprintf("exceeded quota: %q, resources: %s", owner, resource),
+	}
+}
+
+// amountOf is in millicores for CPU and in whole units otherwise. It saturates, so that a huge limit
+// does not wrap round to a small one.
+func amountOf(list corev1.ResourceList, name corev1.ResourceName) int64 {
+	const huge = math.MaxInt64 / 1000
+	switch quantity := list[name]; {
+	case quantity.CmpInt64(huge) >= 0:
+		return huge
+	case name == corev1.ResourceCPU:
+		return quantity.MilliValue()
+	default:
+		return quantity.Value()
+	}
+}
+
+// charge adds times a node's uses to the limits.
+func (s *pass) charge(uses []int64, times int64) {
+	apply := func(times int64) {
+		for i, l := range s.limits {
+			l.used += times * uses[i]
+		}
+	}
+	apply(times)
+	s.model.OnUndo(func() { apply(-times) })
+}
+
+func (s *pass) usesOf(st *site) []int64 {
+	uses := make([]int64, len(s.limits))
+	for i, l := range s.limits {
+		uses[i] = l.of(st)
+	}
+	return uses
+}
+
+// exceeded returns the first limit that one more node of the group would break, or nil.
+func (s *pass) exceeded(g *group) *limit {
+	for i, l := range s.limits {
+		if g.uses[i] > l.room() {
+			return l
+		}
+	}
+	return nil
+}
+
+// belowMinimum returns the first limit whose minimum the node's removal would break, or nil.
+func (s *pass) belowMinimum(st *site) *limit {
+	for _, l := range s.limits {
+		if l.Min == 0 {
+			continue
+		}
+		if amount := l.of(st); amount > 0 && l.used-l.going-amount < l.Min {
+			return l
+		}
+	}
+	return nil
+}
+
+// countAsGoing takes a node out of the reckoning of minimums. It counts towards maximums until it is gone.
+func (s *pass) countAsGoing(st *site) {
+	uses := s.usesOf(st)
+	apply := func(sign int) {
+		st.group.removable -= sign
+		for i, l := range s.limits {
+			l.going += int64(sign) * uses[i]
+		}
+	}
+	apply(1)
+	s.model.OnUndo(func() { apply(-1) })
+}

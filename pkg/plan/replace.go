@@ -1,0 +1,143 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+)
+
+const (
+	// maxReplaceTrials bounds the swaps that one pass simulates, and maxReplaced the nodes in one swap.
+	maxReplaceTrials = 64
+	maxReplaced      = 6
+)
+
+// replace swaps nodes whose pods fit nowhere else for cheaper ones, as few at a time as pays.
+func (s *shrinker) replace(stuck []*candidate) {
+	// The expanders and balancing say where growth should go. A swap is about price alone.
+	settings := s.Settings.ScaleUp
+	s.Settings.ScaleUp.Expanders, s.Settings.ScaleUp.BalanceSimilar = nil, false
+	defer func() { s.Settings.ScaleUp = settings }()
+
+	queue := s.mostWastefulFirst(stuck)
+	// Only as many timers run as there are drains to follow them.
+	for trials, taken := 0, 0; len(queue) > 0 && trials < maxReplaceTrials && taken < s.budgets.nodes; {
+		size := 1
+		for ; size <= min(len(queue), maxReplaced, s.budgets.nodes-taken); size++ {
+			if trials++; s.trySwap(queue[:size]) {
+				taken += size
+				break
+			}
+		}
+		if queue[0].cause != CauseReplaced {
+			size = 1
+		}
+		queue = filter(queue[size:], s.replaceable)
+	}
+}
+
+// replaceable leaves alone a node with spare room on it, which would be missing until the new one joined.
+func (s *shrinker) replaceable(c *candidate) bool {
+	reason, _ := s.needed(c.site)
+	return reason == "" && c.state == ready && !c.holdsVirtual()
+}
+
+// mostWastefulFirst ranks nodes by the most that moving their pods could save, and leaves out those
+// where that is too little.
+func (s *shrinker) mostWastefulFirst(stuck []*candidate) []*candidate {
+	growable := s.growable()
+	saving := map[*candidate]float64{}
+	queue := filter(stuck, func(c *candidate) bool {
+		if !s.replaceable(c) {
+			return false
+		}
+		if saving[c] = c.group.Price - s.leastCost(c, growable); !s.pays(c.group.Price, c.group.Price-saving[c]) {
+			return false
+		}
+		if reason, message := s.blocked(c); reason != "" {
+			c.keep(reason, message)
+			return false
+		}
+		return true
+	})
+	slices.SortStableFunc(queue, func(a, b *candidate) int { return cmp.Or(a.since.Compare(b.since), cmp.Compare(saving[b], saving[a])) })
+	return queue
+}
+
+// leastCost is what a node's pods would cost on perfectly filled nodes of the best group for them.
+func (s *shrinker) leastCost(c *candidate, growable []*group) float64 {
+	least, used := c.group.Price, c.node.Workload()
+	for _, g := range growable {
+		info := g.normal.outside.Info()
+		cost := g.Price * max(
+			ratio(used.MilliCPU, info.Allocatable.MilliCPU-info.Requested.MilliCPU),
+			ratio(used.Memory, info.Allocatable.Memory-info.Requested.Memory))
+		if cost >= least {
+			continue
+		}
+		if c.pods == nil {
+			c.pods = s.evictions(c.site)
+		}
+		if len(c.pods) > 0 && s.sim.Placer(c.pods[0].Class).Room(g.normal.outside) > 0 {
+			least = cost
+		}
+	}
+	return least
+}
+
+func (s *shrinker) pays(before, after float64) bool {
+	const tolerance = 1e-9
+	return after < before-tolerance && after <= before*(1-s.Settings.Consolidation.MinSavingsPercent/100)+tolerance
+}
+
+// trySwap reports whether cheaper nodes could take the place of these, and starts the swap if its
+// time has come. Until then nothing of it stays in the trial, since nothing may be ordered yet.
+func (s *shrinker) trySwap(together []*candidate) bool {
+	mark, general := s.model.Mark(), s.pools.upcoming
+	s.pools.upcoming = s.sim.NewPool(nil)
+	defer func() { s.pools.upcoming = general }()
+
+	moves, ok := s.swap(together)
+	if !ok {
+		s.model.Undo(mark)
+		return false
+	}
+	for _, c := range together {
+		c.cause, c.wait = CauseReplaced, s.Settings.Consolidation.After
+		s.plan.UnneededSince[c.node.Name] = c.since
+	}
+	reason, message := s.notYet(together)
+	if reason == "" {
+		s.start(moves, together...)
+		return true
+	}
+	s.model.Undo(mark)
+	for _, c := range together {
+		c.keep(reason, message)
+		s.model.SetClosed(c.node, true)
+	}
+	return true
+}
+
+func (s *shrinker) swap(together []*candidate) ([]*claim, bool) {
+	var before, after float64
+	for _, c := range together {
+		if reason, _ := s.needed(c.site); reason != "" {
+			return nil, false
+		}
+		s.countAsGoing(c.site)
+		before += c.group.Price
+	}
+	moves, refusal := s.evacuate(together, true)
+	if refusal != nil {
+		return nil, false
+	}
+	for _, node := range s.pools.upcoming.Nodes() {
+		st := s.sites[node.Index]
+		// Pods are not evicted on the chance that a node will turn out large enough.
+		if st.trial || st.empty() {
+			return nil, false
+		}
+		after += st.group.Price
+	}
+	return moves, s.pays(before, after)
+}
