@@ -1,0 +1,17 @@
+// Command headroom-scheduler schedules pods, plans capacity and resizes node groups.
+package main
+
+import (
+	"os"
+	_ "time/tzdata" // Disruption budgets name time zones, and the image has no zoneinfo.
+
+	"k8s.io/component-base/cli"
+	_ "k8s.io/component-base/logs/json/register"          // --logging-format=json
+	_ "k8s.io/component-base/metrics/prometheus/clientgo" // Client and work queue metrics.
+
+	"headroom.dev/headroom/pkg/scheduler"
+)
+
+func main() {
+	os.Exit(cli.Run(scheduler.NewCommand()))
+}

@@ -1,0 +1,106 @@
+// Package autoscaler runs the planner against a live cluster: it observes, plans, acts and reports.
+// The loop is in loop.go, and each of its effects has a package below this one.
+package autoscaler
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/apimachinery/pkg/util/wait"
+	utilfeature "k8s.io/apiserver/pkg/util/feature"
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
+	"k8s.io/kubernetes/pkg/features"
+	schedconfig "k8s.io/kubernetes/pkg/scheduler/apis/config"
+
+	"headroom.dev/headroom/pkg/autoscaler/contain"
+	"headroom.dev/headroom/pkg/autoscaler/owners"
+	"headroom.dev/headroom/pkg/autoscaler/report"
+	"headroom.dev/headroom/pkg/hold"
+)
+
+// Dependencies are what the autoscaler shares with the scheduler in whose process it runs.
+type Dependencies struct {
+	Config    *rest.Config
+	Informers informers.SharedInformerFactory
+	Profiles  []schedconfig.KubeSchedulerProfile
+	// Publish is given the holds of every pass, before any promise based on them is stored.
+	Publish func(hold.Snapshot)
+	Metrics prometheus.Registerer
+}
+
+// Autoscaler resizes node groups.
+type Autoscaler struct {
+	deps    Dependencies
+	access  *access
+	metrics *report.Metrics
+	// shared are the informers whose objects feed the model.
+	shared []cache.SharedIndexInformer
+}
+
+// New returns an Autoscaler. It makes no request.
+func New(options *Options, deps Dependencies) (*Autoscaler, error) {
+	access, err := options.access(deps.Config)
+	if err != nil {
+		return nil, err
+	}
+	pods := deps.Informers.Core().V1().Pods().Informer()
+	if pods.GetIndexer().GetIndexers()[cache.NamespaceIndex] == nil {
+		if err := pods.AddIndexers(cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc}); err != nil {
+			return nil, fmt.Errorf("indexing pods: %w", err)
+		}
+	}
+	return &Autoscaler{deps: deps, access: access, metrics: report.NewMetrics(deps.Metrics)}, nil
+}
+
+// Run autoscales until the context ends. Only the scheduling leader may call it.
+//
+// After any failure the loop is thrown away and built again from what is stored, exactly as after
+// a crash, while the scheduler goes on.
+func (a *Autoscaler) Run(ctx context.Context) {
+	ctx = klog.NewContext(ctx, klog.FromContext(ctx).WithName("autoscaler"))
+	// Asked for only now, so that scheduling never waits for an informer that only planning needs.
+	a.shared = sharedInformers(a.deps.Informers)
+	a.deps.Informers.Start(ctx.Done())
+	pauses := wait.Backoff{Duration: time.Second, Factor: 2, Steps: 6, Cap: 30 * time.Second}
+	for {
+		l := &loop{Autoscaler: a, lastOrder: time.Now()}
+		err := contain.Panic(ctx, func() error { return l.run(ctx) })
+		if ctx.Err() != nil {
+			return
+		}
+		klog.FromContext(ctx).Error(err, "The autoscaler failed and will start over")
+		a.metrics.Restarted()
+		if l.previous == nil {
+			a.deps.Publish(hold.Snapshot{}) // Holds that nothing will update must not keep pods waiting.
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(pauses.Step()):
+		}
+	}
+}
+
+func sharedInformers(factory informers.SharedInformerFactory) []cache.SharedIndexInformer {
+	core, storage := factory.Core().V1(), factory.Storage().V1()
+	// These are only looked up in, but must start with the others.
+	owners.Shared(factory)
+	shared := []cache.SharedIndexInformer{
+		core.Namespaces().Informer(), core.Nodes().Informer(), core.Pods().Informer(),
+		core.PersistentVolumes().Informer(), core.PersistentVolumeClaims().Informer(),
+		storage.StorageClasses().Informer(), storage.CSINodes().Informer(), storage.CSIDrivers().Informer(),
+		storage.CSIStorageCapacities().Informer(), storage.VolumeAttachments().Informer(),
+		factory.Apps().V1().DaemonSets().Informer(), factory.Policy().V1().PodDisruptionBudgets().Informer(),
+	}
+	if utilfeature.DefaultFeatureGate.Enabled(features.DynamicResourceAllocation) {
+		resource := factory.Resource().V1()
+		shared = append(shared, resource.ResourceClaims().Informer(), resource.ResourceClaimTemplates().Informer(),
+			resource.ResourceSlices().Informer(), resource.DeviceClasses().Informer())
+	}
+	return shared
+}

@@ -1,0 +1,174 @@
+package autoscaler
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"headroom.dev/headroom/apis/headroom/v1alpha1"
+	"headroom.dev/headroom/pkg/autoscaler/lease"
+	"headroom.dev/headroom/pkg/autoscaler/marks"
+	"headroom.dev/headroom/pkg/autoscaler/policy"
+	"headroom.dev/headroom/pkg/autoscaler/record"
+	"headroom.dev/headroom/pkg/autoscaler/removal"
+	"headroom.dev/headroom/pkg/autoscaler/stock"
+	"headroom.dev/headroom/pkg/nodegroup"
+	"headroom.dev/headroom/pkg/nodegroup/machineapi"
+)
+
+const (
+	// stopTimeout outlasts the scheduler's grace period.
+	stopTimeout = 2 * time.Minute
+	// decrementTimeout is how long a group's controller is given to act on a last decrement.
+	decrementTimeout = 30 * time.Second
+)
+
+// Cleanup takes back all that Headroom has put on other people's objects, drops its own records and
+// releases the Lease. It can be run again after a failure.
+func Cleanup(ctx context.Context, config *rest.Config, options *Options) error {
+	access, err := options.access(config)
+	if err != nil {
+		return err
+	}
+	c, err := access.client(config, nodeQPS)
+	if err != nil {
+		return err
+	}
+	kube, err := kubernetes.NewForConfig(limited(config, nodeQPS))
+	if err != nil {
+		return err
+	}
+	namespace, err := access.namespace(ctx, c)
+	if err != nil {
+		return fmt.Errorf("finding the machine namespace: %w", err)
+	}
+	backends, err := access.backends(namespace)
+	if err != nil {
+		return err
+	}
+	if options.stopDeployment != "" {
+		if err := stop(ctx, kube, options.stopDeployment); err != nil {
+			return fmt.Errorf("stopping Deployment %s: %w", options.stopDeployment, err)
+		}
+	}
+	err = errors.Join(clearGroups(ctx, c, backends), clearNodes(ctx, c),
+		machineapi.ReleaseAutoscalers(ctx, limited(config, nodeQPS), namespace), clearConfigMaps(ctx, c, kube, namespace))
+	if err != nil {
+		return err
+	}
+	return lease.Release(ctx, kube.CoordinationV1(), namespace)
+}
+
+func stop(ctx context.Context, kube kubernetes.Interface, deployment string) error {
+	namespace, name, ok := strings.Cut(deployment, "/")
+	if !ok {
+		return errors.New("--stop-deployment takes NAMESPACE/NAME")
+	}
+	deployments := kube.AppsV1().Deployments(namespace)
+	scale, err := deployments.GetScale(ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return client.IgnoreNotFound(err)
+	}
+	err = kube.AppsV1().RESTClient().Patch(types.MergePatchType).Namespace(namespace).Resource("deployments").Name(name).
+		SubResource("scale").Body([]byte(`{"spec":{"replicas":0}}`)).Do(ctx).Error()
+	if err != nil {
+		return err
+	}
+	return wait.PollUntilContextTimeout(ctx, time.Second/2, stopTimeout, true, func(ctx context.Context) (bool, error) {
+		pods, err := kube.CoreV1().Pods(namespace).List(ctx, metav1.ListOptions{
+			LabelSelector: scale.Status.Selector, FieldSelector: "status.phase!=Succeeded,status.phase!=Failed",
+		})
+		return err == nil && len(pods.Items) == 0, err
+	})
+}
+
+func clearGroups(ctx context.Context, c client.Client, backends nodegroup.Backends) error {
+	var list v1alpha1.NodeGroupList
+	if err := c.List(ctx, &list); meta.IsNoMatchError(err) {
+		return nil
+	} else if err != nil {
+		return fmt.Errorf("listing NodeGroups: %w", err)
+	}
+	var errs []error
+	for i := range list.Items {
+		object := &list.Items[i]
+		err := unmark(ctx, backends, object)
+		if client.IgnoreNotFound(err) == nil || meta.IsNoMatchError(err) {
+			err = client.IgnoreNotFound(c.Delete(ctx, object))
+		}
+		if err != nil {
+			errs = append(errs, fmt.Errorf("group %s: %w", object.Spec.Group, err))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// unmark first lets a decrement that was just written take its machine. Without the mark, it would
+// take any.
+func unmark(ctx context.Context, backends nodegroup.Backends, object *v1alpha1.NodeGroup) error {
+	ref := record.Ref(object)
+	backend := backends.For(ref)
+	var live *nodegroup.Live
+	err := wait.PollUntilContextTimeout(ctx, time.Second/2, decrementTimeout, true, func(ctx context.Context) (_ bool, err error) {
+		live, err = backend.Read(ctx, ref)
+		return err == nil && (len(object.Status.Removals) == 0 || removal.Excess(live) <= 0), err
+	})
+	if wait.Interrupted(err) {
+		return fmt.Errorf("its controller has not deleted the machines above its replicas: %w", err)
+	} else if err != nil {
+		return err
+	}
+	for _, machine := range live.Machines {
+		if machine.Mark == nodegroup.MarkedByUs && !machine.Deleting {
+			err = errors.Join(err, backend.Unmark(ctx, ref, machine.Name))
+		}
+	}
+	return err
+}
+
+func clearNodes(ctx context.Context, c client.Client) error {
+	var list corev1.NodeList
+	if err := c.List(ctx, &list); err != nil {
+		return fmt.Errorf("listing nodes: %w", err)
+	}
+	var errs []error
+	for i := range list.Items {
+		if node := &list.Items[i]; marks.Any(node) {
+			pods, err := marks.Pods(ctx, c, node.Name)
+			if err == nil {
+				_, _, err = marks.Edit(ctx, c, node.Name, func(node *corev1.Node) { marks.Clear(node, pods) })
+			}
+			if client.IgnoreNotFound(err) != nil {
+				errs = append(errs, fmt.Errorf("node %s: %w", node.Name, err))
+			}
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// clearConfigMaps leaves the status ConfigMap alone unless Headroom was the one writing it.
+func clearConfigMaps(ctx context.Context, c client.Client, kube kubernetes.Interface, namespace string) error {
+	names := []string{policy.MemoryName}
+	held, err := kube.CoordinationV1().Leases(namespace).Get(ctx, v1alpha1.AutoscalerLease, metav1.GetOptions{})
+	if err == nil && ptr.Deref(held.Spec.HolderIdentity, "") == v1alpha1.LeaseHolder {
+		names = append(names, stock.StatusName)
+	}
+	err = client.IgnoreNotFound(err)
+	for _, name := range names {
+		configMap := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}}
+		err = errors.Join(err, client.IgnoreNotFound(c.Delete(ctx, configMap)))
+	}
+	return err
+}

@@ -1,0 +1,146 @@
+package autoscaler
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/klog/v2"
+
+	"headroom.dev/headroom/pkg/autoscaler/events"
+	"headroom.dev/headroom/pkg/autoscaler/lease"
+	"headroom.dev/headroom/pkg/autoscaler/marks"
+	"headroom.dev/headroom/pkg/autoscaler/removal"
+	"headroom.dev/headroom/pkg/autoscaler/report"
+	"headroom.dev/headroom/pkg/autoscaler/resize"
+	"headroom.dev/headroom/pkg/autoscaler/store"
+	"headroom.dev/headroom/pkg/plan"
+)
+
+// heartbeat is how often an idle loop shows that it is alive.
+const heartbeat = 10 * time.Second
+
+// loop is one life of the autoscaler. Nothing in it outlasts a failure.
+type loop struct {
+	*Autoscaler
+	*world
+	planner  *plan.Planner
+	writer   *store.Writer
+	lease    *lease.Keeper
+	resizer  *resize.Resizer
+	remover  *removal.Remover
+	marks    *marks.Keeper
+	reporter *report.Reporter
+	events   *events.Recorder
+	standing *events.Standing
+	// stopSync is set while MachineAutoscalers are being synced.
+	stopSync context.CancelFunc
+	// background are the goroutines of the effects.
+	background sync.WaitGroup
+
+	previous *plan.Plan
+	stance   stance
+	// dirty is set when something that a plan depends on has changed.
+	dirty atomic.Bool
+	// lastOrder seeds the Random expander, whose choice then stands until it has been acted on.
+	lastOrder time.Time
+	// wake is when time alone calls for the next pass, and beat the next heartbeat.
+	wake, beat time.Time
+}
+
+func (l *loop) run(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer l.background.Wait()
+	defer cancel()
+	if err := l.start(ctx); err != nil {
+		return err
+	}
+	for ctx.Err() == nil {
+		if l.observe(ctx) {
+			l.dirty.Store(true)
+		}
+		now := time.Now()
+		if l.ready(ctx) && (l.dirty.Swap(false) || !l.wake.IsZero() && !now.Before(l.wake)) {
+			l.pass(ctx, now)
+		}
+		if !now.Before(l.beat) {
+			l.reporter.Heartbeat(now)
+			l.beat = now.Add(heartbeat)
+		}
+		l.queue.Wait(ctx, earliest(l.wake, l.beat))
+	}
+	return ctx.Err()
+}
+
+// pass plans once, and carries out and reports the plan.
+func (l *loop) pass(ctx context.Context, now time.Time) {
+	pass := l.gather(ctx, now)
+	if pass.Acting() {
+		// Failures come first, so that this very plan moves their demand to another group.
+		l.resizer.Review(ctx, pass)
+	}
+	l.recall(pass)
+
+	pass.Plan = l.planner.Plan(ctx, pass.Input)
+
+	l.deps.Publish(l.snapshot(pass))
+	l.previous, l.finished = pass.Plan, nil
+	for _, set := range pass.Plan.Sets {
+		l.sets.Update(set)
+	}
+	if pass.Acting() {
+		l.resizer.Grow(ctx, pass, l.demandSince)
+		if len(pass.Grown) > 0 {
+			l.lastOrder = now
+		}
+		l.resizer.Shrink(pass)
+		l.quotas.Report(l.model.Nodes())
+	}
+	l.directRemovals(pass)
+	l.directMarks(pass)
+
+	l.reporter.Pass(pass)
+	l.policy.Report(l.standing, pass.Active)
+	l.standing.EndPass()
+	l.prune(pass)
+
+	l.wake, l.demandSince = earliest(pass.Plan.Wake, pass.Built.Wake, l.resizer.Wake(pass)), time.Time{}
+	l.metrics.Took(time.Since(now))
+	klog.FromContext(ctx).V(4).Info("Planned", "took", time.Since(now), "scaleUps", pass.Plan.ScaleUps, "removals", len(pass.Plan.Removals), "wake", l.wake)
+}
+
+// ready reports whether enough is known to plan: every cache has synced, and the Lease has answered.
+func (l *loop) ready(ctx context.Context) bool {
+	next := stance{}
+	if l.enough {
+		l.policy.Refresh()
+		next = l.takeStance()
+	}
+	if next != l.stance {
+		l.stance = next
+		l.syncMachineAutoscalers(ctx)
+		l.dirty.Store(true)
+	}
+	if next == (stance{}) {
+		l.remover.Show(nil)
+		l.wake = time.Time{}
+	}
+	return next != stance{}
+}
+
+// changed has a pass run soon. It is safe for concurrent use.
+func (l *loop) changed() {
+	l.dirty.Store(true)
+	l.queue.Wake()
+}
+
+// earliest ignores zero times.
+func earliest(times ...time.Time) (first time.Time) {
+	for _, t := range times {
+		if first.IsZero() || !t.IsZero() && t.Before(first) {
+			first = t
+		}
+	}
+	return first
+}

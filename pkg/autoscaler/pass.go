@@ -1,0 +1,170 @@
+package autoscaler
+
+import (
+	"cmp"
+	"context"
+	"iter"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
+	nodeutil "k8s.io/kubernetes/pkg/util/node"
+
+	"headroom.dev/headroom/apis/headroom/v1alpha1"
+	"headroom.dev/headroom/pkg/autoscaler/marks"
+	"headroom.dev/headroom/pkg/autoscaler/record"
+	"headroom.dev/headroom/pkg/autoscaler/removal"
+	"headroom.dev/headroom/pkg/autoscaler/report"
+	"headroom.dev/headroom/pkg/hold"
+	"headroom.dev/headroom/pkg/nodegroup"
+	"headroom.dev/headroom/pkg/plan"
+)
+
+// gather collects a pass's input, but for what the NodeGroups remember.
+func (l *loop) gather(ctx context.Context, now time.Time) *report.Pass {
+	if l.previous == nil {
+		l.recoverFinished(ctx)
+	}
+	learned := map[nodegroup.ID]*v1alpha1.LearnedShape{}
+	for _, object := range l.records.List() {
+		learned[nodegroup.ID(object.Spec.Group)] = object.Status.Learned
+	}
+	built := l.builder.Build(nodegroup.Input{Now: now, Settings: l.policy.Settings, Pods: l.podsOn, Learned: learned})
+	l.resizer.CatchUp(built.Groups)
+	if l.workload.Serves(nodeGroupKind) {
+		for _, group := range built.Groups {
+			l.records.Ensure(group.ID, group.Ref.APIVersion)
+		}
+	}
+	pdbs, _ := l.deps.Informers.Policy().V1().PodDisruptionBudgets().Lister().List(labels.Everything()) // A lister has no errors to return.
+	slices.SortFunc(pdbs, func(a, b *policyv1.PodDisruptionBudget) int {
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+	})
+	return &report.Pass{Built: built, Active: l.stance.condition(), Input: plan.Input{
+		Now: now, Settings: l.policy.Settings, Groups: built.Groups, Sets: l.sets.List(), Quotas: l.quotas.List(), PDBs: pdbs,
+		Finished: l.finished, Owners: l.owners,
+		NoScaleUp: built.Unhealthy, NoScaleDown: cmp.Or(built.Unhealthy, l.updatePause()),
+		Previous: l.previous, Seed: uint64(l.lastOrder.UnixNano()),
+	}}
+}
+
+// recall adds what the NodeGroups remember to a pass's input.
+func (l *loop) recall(pass *report.Pass) {
+	record.Apply(&pass.Input, l.records.List())
+	pass.Built.Groups = pass.Input.Groups
+	if l.previous != nil {
+		pass.Input.UnneededSince = l.previous.UnneededSince // The stored timers are bounded and rounded.
+	}
+}
+
+// snapshot is what a pass asks of the scheduler.
+func (l *loop) snapshot(pass *report.Pass) hold.Snapshot {
+	unneeded := sets.KeySet(pass.Plan.UnneededSince)
+	for _, leaving := range pass.Input.Leaving {
+		unneeded.Insert(leaving.Node)
+	}
+	for _, removal := range pass.Plan.Removals {
+		unneeded.Insert(removal.Node)
+	}
+	nodes := l.model.Nodes()
+	arrived := make(sets.Set[string], len(nodes))
+	for _, node := range nodes {
+		if nodeutil.IsNodeReady(node.Object()) {
+			arrived.Insert(node.Object().Name)
+		}
+	}
+	for _, machine := range machines(pass) {
+		if machine.State == nodegroup.Booting {
+			arrived.Delete(machine.Node)
+		}
+	}
+	return hold.Snapshot{
+		Sets: pass.Plan.Sets, Holds: pass.Plan.Holds, Moves: pass.Plan.Moves, Exclusive: pass.Plan.Exclusive,
+		Unneeded: unneeded, Arrived: arrived, TopOwner: l.owners.Top,
+	}
+}
+
+// directRemovals tells the removals under way what this pass found.
+func (l *loop) directRemovals(pass *report.Pass) {
+	// Blocker is called later, from other goroutines, and needs none of the plan's own input.
+	rules := plan.Input{Settings: pass.Input.Settings, PDBs: pass.Input.PDBs, Owners: l.owners, Now: pass.Input.Now}
+	view := &removal.View{
+		Settings: pass.Input.Settings, PDBs: pass.Input.PDBs, NoScaleDown: pass.Input.NoScaleDown,
+		Groups: map[nodegroup.ID]*nodegroup.Group{}, Drains: map[string]plan.Drain{},
+		Blocker: func(pod *corev1.Pod) string {
+			reason, message := plan.Blocker(pod, rules)
+			return cmp.Or(message, reason)
+		},
+	}
+	if l.stance.withdrawn() {
+		view.Abandon = "Headroom stopped acting: " + l.stance.message
+	}
+	for _, group := range pass.Input.Groups {
+		view.Groups[group.ID] = group
+	}
+	for _, drain := range pass.Plan.Drains {
+		view.Drains[drain.Node] = drain
+	}
+	l.remover.Show(view)
+}
+
+// directMarks has the nodes' taints and labels follow this pass.
+func (l *loop) directMarks(pass *report.Pass) {
+	if !pass.Acting() && !l.stance.withdrawn() {
+		return
+	}
+	wanted := &marks.Wanted{Inherited: sets.New[string](), Dying: sets.New[string]()}
+	for group, machine := range machines(pass) {
+		if machine.State == nodegroup.Deleting {
+			wanted.Dying.Insert(machine.Node)
+		} else if pass.Acting() && !group.Frozen {
+			wanted.Inherited.Insert(machine.Node)
+		}
+	}
+	if pass.Acting() {
+		wanted.Exclusive = pass.Plan.Exclusive
+		wanted.Consumes = func(label string, pod *corev1.Pod) bool {
+			return slices.ContainsFunc(pass.Plan.Sets, func(set *v1alpha1.VirtualPodSet) bool {
+				return set.Status.NodeLabel == label && hold.ConsumersOf(set).Match(pod, l.owners.Top)
+			})
+		}
+		if pass.Input.Settings.Drain.SoftTaint {
+			wanted.Candidates = sets.KeySet(pass.Plan.UnneededSince)
+		}
+	}
+	l.marks.Sync(l.model.Nodes(), wanted)
+}
+
+// prune drops the records of groups that are gone, once their removals are undone.
+func (l *loop) prune(pass *report.Pass) {
+	if !l.everything {
+		return // The group may only be out of sight.
+	}
+	present := sets.New[nodegroup.ID]()
+	for _, group := range pass.Input.Groups {
+		present.Insert(group.ID)
+	}
+	for _, problem := range pass.Built.Problems {
+		present.Insert(problem.Group)
+	}
+	for _, object := range l.records.List() {
+		if id := nodegroup.ID(object.Spec.Group); !present.Has(id) && len(object.Status.Removals) == 0 {
+			l.records.Delete(id)
+		}
+	}
+}
+
+func machines(pass *report.Pass) iter.Seq2[*nodegroup.Group, *nodegroup.Machine] {
+	return func(yield func(*nodegroup.Group, *nodegroup.Machine) bool) {
+		for _, group := range pass.Input.Groups {
+			for i := range group.Machines {
+				if !yield(group, &group.Machines[i]) {
+					return
+				}
+			}
+		}
+	}
+}

@@ -1,0 +1,186 @@
+package autoscaler
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	autoscalingv1beta1 "headroom.dev/headroom/apis/autoscaling/v1beta1"
+	"headroom.dev/headroom/apis/headroom/v1alpha1"
+	"headroom.dev/headroom/pkg/autoscaler/events"
+	"headroom.dev/headroom/pkg/autoscaler/lease"
+	"headroom.dev/headroom/pkg/autoscaler/marks"
+	"headroom.dev/headroom/pkg/autoscaler/owners"
+	"headroom.dev/headroom/pkg/autoscaler/policy"
+	"headroom.dev/headroom/pkg/autoscaler/quota"
+	"headroom.dev/headroom/pkg/autoscaler/removal"
+	"headroom.dev/headroom/pkg/autoscaler/report"
+	"headroom.dev/headroom/pkg/autoscaler/resize"
+	"headroom.dev/headroom/pkg/autoscaler/store"
+	"headroom.dev/headroom/pkg/autoscaler/watch"
+	"headroom.dev/headroom/pkg/cluster"
+	"headroom.dev/headroom/pkg/config"
+	"headroom.dev/headroom/pkg/nodegroup"
+	"headroom.dev/headroom/pkg/nodegroup/machineapi"
+	"headroom.dev/headroom/pkg/plan"
+	"headroom.dev/headroom/pkg/simulate"
+)
+
+// Each kind of work has its own client, so that a backlog of one never delays another.
+const (
+	statusQPS = 200
+	nodeQPS   = 100
+	eventQPS  = 50
+	watchQPS  = 100
+	leaseQPS  = 10
+)
+
+// configName is the one name that either configuration object may have.
+const configName = "default"
+
+var nodeGroupKind = v1alpha1.GroupVersion.WithKind("NodeGroup").GroupKind()
+
+// start builds the loop's parts and sets their goroutines going.
+func (l *loop) start(ctx context.Context) error {
+	status, err := l.access.client(l.access.workload, statusQPS)
+	if err != nil {
+		return err
+	}
+	namespace, err := l.access.namespace(ctx, status)
+	if err != nil {
+		return fmt.Errorf("finding the machine namespace: %w", err)
+	}
+	l.writer = store.NewWriter()
+	l.world = &world{
+		namespace: namespace, reader: status, queue: watch.NewQueue(clock.RealClock{}, isDemand),
+		model: cluster.New(), updating: sets.New[string](),
+		builder: nodegroup.NewBuilder(machineapi.API{Namespace: namespace}, l.access.clusterAPI),
+		records: store.NewGroups(status, l.writer), sets: store.NewSets(status, l.writer), quotas: quota.New(status, l.writer),
+	}
+	if l.policy, err = policy.Load(ctx, status, l.writer, namespace); err != nil {
+		return fmt.Errorf("reading the last limits: %w", err)
+	}
+	simulator, err := simulate.New(ctx, l.model, l.deps.Profiles...)
+	if err != nil {
+		return fmt.Errorf("building the simulator: %w", err)
+	}
+	l.planner = plan.New(simulator)
+	if err := l.startWatches(ctx); err != nil {
+		return err
+	}
+	if err := l.startEffects(ctx, status); err != nil {
+		return err
+	}
+	return l.startSharedInformers(ctx)
+}
+
+func (l *loop) startWatches(ctx context.Context) (err error) {
+	if l.workload, err = watch.NewCluster(limited(l.access.workload, watchQPS), l.access.scheme, l.queue); err != nil {
+		return err
+	}
+	l.spawn(ctx, l.workload.Run)
+	if l.management = l.workload; l.access.management != l.access.workload {
+		if l.management, err = watch.NewCluster(limited(l.access.management, watchQPS), l.access.scheme, l.queue); err != nil {
+			return err
+		}
+		l.spawn(ctx, l.management.Run)
+	}
+	ours := func(kind, name string) watch.Kind {
+		gvk := v1alpha1.GroupVersion.WithKind(kind)
+		return watch.Kind{GroupKind: gvk.GroupKind(), Versions: []string{gvk.Version}, Name: name, Vital: true}
+	}
+	l.workload.Watch(ctx, ours("HeadroomConfig", configName), ours(nodeGroupKind.Kind, ""), ours("VirtualPodSet", ""),
+		watch.Kind{GroupKind: config.StockKind.GroupKind(), Versions: []string{config.StockKind.Version}, Name: configName, Vital: true},
+		watch.Kind{GroupKind: autoscalingv1beta1.GroupVersion.WithKind("CapacityQuota").GroupKind(), Versions: []string{"v1beta1", "v1alpha1"}, Vital: true},
+		watch.Kind{GroupKind: schema.GroupKind{Kind: "ConfigMap"}, Versions: []string{"v1"}, Namespace: l.namespace, Name: config.PrioritiesName},
+	)
+	for _, kind := range (machineapi.API{}).Kinds() {
+		l.workload.Watch(ctx, machineKind(kind, l.namespace))
+	}
+	for _, kind := range l.access.clusterAPI.Kinds() {
+		l.management.Watch(ctx, machineKind(kind, ""))
+	}
+	return nil
+}
+
+// machineKind keeps the field managers of what has replicas, to name another writer of them.
+func machineKind(kind nodegroup.Kind, namespace string) watch.Kind {
+	return watch.Kind{GroupKind: kind.GroupKind, Versions: kind.Versions, Namespace: namespace, KeepManagers: kind.Kind != "Machine"}
+}
+
+func (l *loop) startEffects(ctx context.Context, status client.Client) error {
+	leaseConfig := limited(l.access.workload, leaseQPS)
+	leaseConfig.Timeout = requestTimeout
+	leases, leaseErr := kubernetes.NewForConfig(leaseConfig)
+	eventClient, eventErr := kubernetes.NewForConfig(limited(l.access.workload, eventQPS))
+	jobs, jobsErr := metadata.NewForConfig(limited(l.access.workload, watchQPS))
+	drains, drainErr := l.access.client(l.access.workload, nodeQPS)
+	taints, taintErr := l.access.client(l.access.workload, nodeQPS)
+	growing, growErr := l.access.backends(l.namespace)
+	shrinking, shrinkErr := l.access.backends(l.namespace)
+	if err := errors.Join(leaseErr, eventErr, jobsErr, drainErr, taintErr, growErr, shrinkErr); err != nil {
+		return err
+	}
+	recorder := events.Start(ctx, eventClient.CoreV1(), l.access.scheme)
+	l.events, l.standing = recorder, events.NewStanding(recorder)
+	l.owners = owners.New(l.deps.Informers, jobs)
+	l.lease = lease.New(leases.CoordinationV1(), l.namespace, l.queue.Wake)
+	acting := func() bool { return l.lease.State().Held }
+
+	l.reporter = report.New(report.Dependencies{
+		Client: status, Writer: l.writer, Records: l.records, Events: recorder, Standing: l.standing,
+		Metrics: l.metrics, Namespace: l.namespace, Acting: acting,
+	})
+	l.resizer = resize.New(resize.Dependencies{
+		Backends: growing, Records: l.records, Sets: l.sets, Model: l.model, Reporter: l.reporter, Acting: acting, Changed: l.changed,
+	})
+	l.remover = removal.New(removal.Dependencies{
+		Client: drains, Backends: shrinking, Records: l.records, Reporter: l.reporter, Acting: acting, Changed: l.changed,
+		Pods: l.deps.Informers.Core().V1().Pods().Informer().GetIndexer(), Replicas: l.owners.Replicas, Clock: clock.RealClock{},
+	})
+	l.marks = marks.NewKeeper(taints, recorder, l.leaving)
+	l.spawn(ctx, l.writer.Run, l.lease.Run, l.remover.Run, l.marks.Run, l.owners.Jobs.RunWithContext)
+	return nil
+}
+
+// startSharedInformers returns once all their objects are in the queue.
+func (l *loop) startSharedInformers(ctx context.Context) error {
+	var checkers []cache.DoneChecker
+	for _, informer := range l.shared {
+		registration, err := informer.AddEventHandler(l.queue)
+		if err != nil {
+			return err
+		}
+		context.AfterFunc(ctx, func() { _ = informer.RemoveEventHandler(registration) }) // It fails only for a foreign registration.
+		checkers = append(checkers, registration.HasSyncedChecker())
+	}
+	for _, informer := range l.owners.Informers {
+		checkers = append(checkers, informer.HasSyncedChecker())
+	}
+	if !cache.WaitFor(ctx, "", checkers...) {
+		return ctx.Err()
+	}
+	return nil
+}
+
+// leaving reports whether a node's removal is on record. It is safe for concurrent use.
+func (l *loop) leaving(node string) bool {
+	return slices.ContainsFunc(l.records.List(), func(object *v1alpha1.NodeGroup) bool {
+		return slices.ContainsFunc(object.Status.Removals, func(r v1alpha1.Removal) bool { return r.Node == node })
+	})
+}
+
+func (l *loop) spawn(ctx context.Context, runs ...func(context.Context)) {
+	for _, run := range runs {
+		l.background.Go(func() { run(ctx) })
+	}
+}

@@ -1,0 +1,71 @@
+package scheduler
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"syscall"
+	"time"
+
+	"k8s.io/apiserver/pkg/server/healthz"
+	"k8s.io/component-base/metrics/legacyregistry"
+	"k8s.io/klog/v2"
+	appconfig "k8s.io/kubernetes/cmd/kube-scheduler/app/config"
+)
+
+// defaultMetricsAddress has Cluster Autoscaler's port, which dashboards and alerts scrape. The
+// endpoint has no authentication, so outside a pod it stays on loopback.
+func defaultMetricsAddress() string {
+	if os.Getenv("KUBERNETES_SERVICE_HOST") == "" {
+		return "127.0.0.1:8085"
+	}
+	return ":8085"
+}
+
+// listen moves to a free port if nobody chose the address and it is taken, so that a second copy
+// on one machine needs no flag.
+func listen(ctx context.Context, address string, chosen bool) (net.Listener, error) {
+	var config net.ListenConfig
+	listener, err := config.Listen(ctx, "tcp", address)
+	if !chosen && errors.Is(err, syscall.EADDRINUSE) {
+		klog.FromContext(ctx).Info("The default metrics address is in use; picking a free port", "address", address)
+		listener, err = config.Listen(ctx, "tcp", "127.0.0.1:0")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("--%s: %w", metricsFlag, err)
+	}
+	return listener, nil
+}
+
+// endpoints reports a standby replica as ready too, or a rolling update could never finish.
+func endpoints(cc *appconfig.CompletedConfig) http.Handler {
+	live := []healthz.HealthChecker{healthz.PingHealthz}
+	if cc.LeaderElection != nil {
+		live = append(live, cc.LeaderElection.WatchDog)
+	}
+	pods := cc.InformerFactory.Core().V1().Pods().Informer()
+	started := healthz.NamedCheck("informers-started", func(*http.Request) error {
+		if !pods.HasSynced() && !cc.ComponentConfig.DelayCacheUntilActive {
+			return errors.New("the pods have not been listed")
+		}
+		return nil
+	})
+
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", legacyregistry.Handler())
+	healthz.InstallHandler(mux, live...)
+	healthz.InstallLivezHandler(mux, live...)
+	healthz.InstallReadyzHandler(mux, started, healthz.NewInformerSyncHealthz(cc.InformerFactory))
+	return mux
+}
+
+func serve(ctx context.Context, listener net.Listener, handler http.Handler) {
+	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second}
+	context.AfterFunc(ctx, func() { _ = server.Close() })
+	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+		klog.FromContext(ctx).Error(err, "Stopped serving metrics and health checks")
+	}
+}
