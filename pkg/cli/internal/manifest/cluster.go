@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"golang.org/x/sync/errgroup"
+	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -72,7 +73,7 @@ func (c *Cluster) Load(ctx context.Context, q Query) (*Objects, error) {
 	for i, k := range kinds {
 		if gk := (schema.GroupKind{Group: k.group, Kind: k.name}); denied[i] {
 			c.Warn(fmt.Sprintf("you may not list %s, so those objects are left out", gk))
-		} else if q.Namespace == "" && (slices.Contains(q.Required, k.name) || slices.Contains(q.Optional, k.name)) {
+		} else if (q.Namespace == "" || k.clusterScoped) && (slices.Contains(q.Required, k.name) || slices.Contains(q.Optional, k.name)) {
 			objects.listed.Insert(gk)
 		}
 		for _, obj := range found[i] {
@@ -99,6 +100,9 @@ func (c *Cluster) list(ctx context.Context, k *kind, namespace string) ([]client
 		return nil, nil
 	} else if err != nil {
 		return nil, err
+	}
+	if k.clusterScoped {
+		namespace = ""
 	}
 	gvk := mapping.GroupVersionKind
 	var options metav1.ListOptions
@@ -156,4 +160,21 @@ func (k *kind) adopt(gvk schema.GroupVersionKind, item runtime.Object) (client.O
 		return nil, fmt.Errorf("%s: %w", KeyOf(u), err)
 	}
 	return obj, nil
+}
+
+// Scale reads an object's scale subresource.
+func (c *Cluster) Scale(ctx context.Context, key Key) (*autoscalingv1.Scale, error) {
+	mapping, err := c.Client.RESTMapper().RESTMapping(key.GroupKind)
+	if err != nil {
+		return nil, err
+	}
+	obj, raw := &unstructured.Unstructured{}, &unstructured.Unstructured{}
+	obj.SetGroupVersionKind(mapping.GroupVersionKind)
+	obj.SetNamespace(key.Namespace)
+	obj.SetName(key.Name)
+	if err := c.Client.SubResource("scale").Get(ctx, obj, raw); err != nil {
+		return nil, fmt.Errorf("reading the scale of %s: %w", key, err)
+	}
+	scale := &autoscalingv1.Scale{}
+	return scale, runtime.DefaultUnstructuredConverter.FromUnstructured(raw.Object, scale)
 }

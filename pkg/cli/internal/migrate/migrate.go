@@ -37,12 +37,11 @@ type Migration struct {
 // ConfigMaps finds a ConfigMap. It returns nil for one that does not exist.
 type ConfigMaps func(namespace, name string) (*corev1.ConfigMap, error)
 
-// Find returns a migration for each Deployment of idle pods with a negative priority. With a
-// namespace it looks only there.
-func Find(objects *manifest.Objects, namespace string, configMaps ConfigMaps) []*Migration {
+// Find returns a migration for each Deployment of idle pods with a negative priority.
+func Find(objects *manifest.Objects, configMaps ConfigMaps) []*Migration {
 	var found []*Migration
 	for _, d := range manifest.All[*appsv1.Deployment](objects) {
-		if namespace != "" && d.Namespace != namespace || !idle(&d.Spec.Template.Spec) {
+		if !idle(&d.Spec.Template.Spec) {
 			continue
 		}
 		priority, known := priorityOf(objects, &d.Spec.Template.Spec)

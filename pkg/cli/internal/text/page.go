@@ -183,3 +183,11 @@ func Bar(done, coming, total int) Cell {
 		{strings.Repeat("·", width-partial), Faint},
 	}
 }
+
+// Section writes a table under a heading, or nothing if it has no rows.
+func (p *Page) Section(heading string, header []string, rows []Row) {
+	if len(rows) > 0 {
+		p.Heading(heading)
+		p.Table(header, rows)
+	}
+}

@@ -1,0 +1,119 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"headroom.dev/headroom/apis/autoscaling/v1beta1"
+	"headroom.dev/headroom/apis/headroom/v1alpha1"
+	"headroom.dev/headroom/pkg/cli/internal/explain"
+	"headroom.dev/headroom/pkg/cli/internal/manifest"
+	"headroom.dev/headroom/pkg/cli/internal/status"
+)
+
+// subject is a kind that can be explained, with the words that name it.
+type subject struct {
+	kind  schema.GroupKind
+	words []string
+}
+
+var subjects = []subject{
+	{schema.GroupKind{Kind: "Pod"}, []string{"pod", "pods", "po"}},
+	{schema.GroupKind{Kind: "Node"}, []string{"node", "nodes", "no"}},
+	{schema.GroupKind{Group: v1beta1.GroupVersion.Group, Kind: v1alpha1.SourceCapacityBuffer},
+		[]string{"buffer", "buffers", "capacitybuffer", "capacitybuffers", "cb"}},
+	{schema.GroupKind{Group: v1beta1.GroupVersion.Group, Kind: v1alpha1.SourceProvisioningRequest},
+		[]string{"request", "requests", "provisioningrequest", "provisioningrequests", "provreq", "provreqs"}},
+}
+
+func subjectOf(word string) (schema.GroupKind, bool) {
+	word = schema.ParseGroupResource(strings.ToLower(word)).Resource
+	for _, s := range subjects {
+		if slices.Contains(s.words, word) {
+			return s.kind, true
+		}
+	}
+	return schema.GroupKind{}, false
+}
+
+func (a *app) explainCommand() *cobra.Command {
+	var from source
+	var output format
+	cmd := &cobra.Command{
+		Use:   "explain (pod|node|buffer|request) NAME",
+		Short: "Say why something is pending or why a node stays, and what to change",
+		Example: `  kubectl headroom explain pod web-6d4cf56db6-x7k2p -n shop
+  kubectl headroom explain node/worker-a-4xq9z
+  kubectl headroom explain buffer spare --offline -f cluster/`,
+		ValidArgsFunction: func(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
+			if len(args) == 0 {
+				return matching([]string{"pod", "node", "buffer", "request"}, prefix)
+			}
+			if kind, ok := subjectOf(args[0]); ok && len(args) == 1 && !from.offline {
+				return matching(a.names(cmd.Context(), kind), prefix)
+			}
+			return matching(nil, prefix)
+		},
+		RunE: func(cmd *cobra.Command, args []string) error {
+			key, err := parseSubject(args)
+			if err != nil {
+				return err
+			}
+			e, err := a.explain(cmd.Context(), from, key)
+			if err != nil {
+				return err
+			}
+			return output.print(a.Out, e, e.Draw)
+		},
+	}
+	from.addTo(cmd)
+	output.addTo(cmd)
+	return cmd
+}
+
+// parseSubject takes "TYPE NAME" and "TYPE/NAME", where NAME may be "namespace/name" as plan prints it.
+func parseSubject(args []string) (key manifest.Key, err error) {
+	parts := strings.Split(strings.Join(args, "/"), "/")
+	kind, ok := subjectOf(parts[0])
+	if !ok || len(args) > 2 || len(parts) < 2 || len(parts) > 3 {
+		return key, fmt.Errorf("cannot explain %q: give pod, node, buffer or request, and then one name", strings.Join(args, " "))
+	}
+	key = manifest.Key{GroupKind: kind, Name: parts[len(parts)-1]}
+	if len(parts) == 3 {
+		key.Namespace = parts[1]
+	}
+	return key, nil
+}
+
+func (a *app) explain(ctx context.Context, from source, key manifest.Key) (*explain.Explanation, error) {
+	s, namespace, err := a.load(ctx, from)
+	if apierrors.IsForbidden(err) && key.Kind != "Node" && len(from.files) == 0 {
+		return a.explainAsTenant(ctx, key)
+	} else if err != nil {
+		return nil, err
+	}
+	if key.Kind != "Node" {
+		key.Namespace = cmp.Or(key.Namespace, namespace)
+	}
+	return explain.Planned(ctx, s, key)
+}
+
+func (a *app) explainAsTenant(ctx context.Context, key manifest.Key) (*explain.Explanation, error) {
+	cluster, namespace, err := a.connect()
+	if err != nil {
+		return nil, err
+	}
+	key.Namespace = cmp.Or(key.Namespace, namespace)
+	objects, err := cluster.Load(ctx, manifest.Query{Namespace: key.Namespace, Required: []string{key.Kind}, Optional: status.Kinds})
+	if err != nil {
+		return nil, err
+	}
+	return explain.Recorded(ctx, cluster, objects, key)
+}

@@ -1,0 +1,41 @@
+package cli
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestExplain(t *testing.T) {
+	input := group{name: "a", nodes: 2, max: 2, cpu: "4"}.String() + group{name: "tiny", max: 5, cpu: "2"}.String() +
+		replicas("big", cpu("4"), "a-0") + podTemplate(cpu("1")) + buffer("b", ofTemplate+"replicas: 5") + buffer("lost", "podTemplateRef: {name: x}, replicas: 1") +
+		request("check-capacity", 50, "") +
+		object("v1", "Pod", "bare", "spec: {nodeName: a-1, "+cpu("1")+"}") +
+		object("v1", "Pod", "stuck", "spec: {"+cpu("4")+"}") +
+		object("v1", "Pod", "gated", "spec: {schedulingGates: [{name: example.com/hold}], "+cpu("1")+"}")
+	for subject, wants := range map[string][]string{
+		"pod stuck":          {"Pod default/stuck: GroupAtMaximum", "MachineSet/default/a GroupAtMaximum", "MachineSet/default/tiny NeverFits", "a-0, a-1 Insufficient cpu", "Raise the group's maximum"},
+		"po/bare":            {"on node a-1", "keeps its node from being removed", "Run the pod under a Deployment"},
+		"pods default/gated": {"SchedulingGated", "example.com/hold"},
+		"node a-0":           {"Node a-0: NotUnderutilized", "2 of 0 to 2 machines", "utilizationThreshold"},
+		"node a-1":           {"default/bare NotReplicated"},
+		"buffer b":           {"Of 5 wanted, 3 are ready, 2 upcoming", "grows from 0 to 2"},
+		"cb lost":            {"PodTemplateNotFound"},
+		"request r":          {"ProvisioningRequest default/r: NoRoom", "best-effort-atomic-scale-up"},
+	} {
+		t.Run(subject, func(t *testing.T) {
+			wantText(t, mustRun(t, input, append(strings.Fields("explain "+subject), offline...)...), wants...)
+		})
+	}
+	for subject, want := range map[string]string{"pod absent": "Pod default/absent was not found", "service web": "give pod, node, buffer or request", "pod": "one name"} {
+		_, stderr, status := run(t, input, append(strings.Fields("explain "+subject), offline...)...)
+		if wantText(t, stderr, want); status == 0 {
+			t.Errorf("explain %s succeeded", subject)
+		}
+	}
+}
+
+func TestCompletionOffersTheKinds(t *testing.T) {
+	if got := mustRun(t, "", "__complete", "explain", "b"); !strings.HasPrefix(got, "buffer\n:") {
+		t.Errorf("got %q", got)
+	}
+}

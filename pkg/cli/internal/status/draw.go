@@ -1,0 +1,124 @@
+package status
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"headroom.dev/headroom/apis/headroom/v1alpha1"
+	"headroom.dev/headroom/pkg/cli/internal/snapshot"
+	"headroom.dev/headroom/pkg/cli/internal/text"
+)
+
+// Draw lays the status out for people.
+func (s *Status) Draw(page *text.Page) {
+	if s.inactive != "" {
+		page.Line(text.Yellow, s.inactive)
+	}
+	page.Section("Node groups", []string{"NAME", "SIZE", "MIN", "MAX", "READY", "UPCOMING", "COST/H", "STATE"}, s.groupRows())
+
+	var buffers, requests []text.Row
+	for _, d := range s.Buffers {
+		buffers = append(buffers, s.row(d, cmp.Or(d.SizedBy, "buffer"), fmt.Sprintf("%.3f", d.CostPerHour)))
+	}
+	for _, d := range s.Requests {
+		requests = append(requests, s.row(d, cmp.Or(string(d.Phase), "-"), d.Consumed))
+	}
+	page.Section("Buffers", []string{"NAME", "ROOM", "READY", "UPCOMING", "SIZED BY", "COST/H", "REASON"}, buffers)
+	page.Section("Requests", []string{"NAME", "ROOM", "READY", "UPCOMING", "PHASE", "CONSUMED", "REASON"}, requests)
+
+	page.Gap()
+	switch {
+	case len(buffers) > 0:
+		page.Line(text.Bold, s.spareLine())
+	case s.namespace != "":
+		page.Line(text.Plain, fmt.Sprintf("No buffers in namespace %s. Use -A for all namespaces.", s.namespace))
+	default:
+		page.Line(text.Plain, "No buffers.")
+	}
+}
+
+func (s *Status) spareLine() string {
+	line := fmt.Sprintf("Spare room: %s, %s CPU, %.1f GiB, for %.3f an hour", text.Count(s.Spare.Chunks, "chunk"),
+		strconv.FormatFloat(float64(s.Spare.CPU.MilliValue())/1000, 'f', -1, 64), s.Spare.Memory.AsApproximateFloat64()/(1<<30), s.Spare.CostPerHour)
+	total := 0.0
+	for _, g := range s.Groups {
+		total += g.CostPerHour
+	}
+	if total > 0 {
+		line += fmt.Sprintf(" (the groups cost %.3f)", total)
+	}
+	return line + "."
+}
+
+func (s *Status) groupRows() (rows []text.Row) {
+	// Kind and namespace are nearly always the same for all groups, and would fill half the line.
+	prefix := ""
+	if len(s.Groups) > 0 {
+		first := s.Groups[0].Group
+		prefix = first[:strings.LastIndex(first, "/")+1]
+	}
+	if slices.ContainsFunc(s.Groups, func(g Group) bool { return !strings.HasPrefix(g.Group, prefix) }) {
+		prefix = ""
+	}
+	for _, g := range s.Groups {
+		row := text.Row{Cells: text.Cells(strings.TrimPrefix(g.Group, prefix), text.Bar(g.Ready, g.Upcoming, g.Max),
+			g.Min, g.Max, g.Ready, g.Upcoming, fmt.Sprintf("%.3f", g.CostPerHour), g.state())}
+		if g.Replicas < g.Max {
+			row.Note = g.Message
+		}
+		rows = append(rows, row)
+	}
+	return rows
+}
+
+func (g Group) state() text.Cell {
+	switch {
+	case g.Planned != nil && g.Planned.Replicas != int32(g.Replicas):
+		return text.Styled(text.Yellow, fmt.Sprintf("would go to %d", g.Planned.Replicas))
+	case g.Reason != "" && g.Replicas < g.Max:
+		return text.Styled(text.Red, g.Reason)
+	case g.Upcoming > 0:
+		return text.Styled(text.Yellow, "growing")
+	case g.Leaving > 0:
+		return text.Styled(text.Yellow, fmt.Sprintf("removing %d", g.Leaving))
+	case g.Replicas >= g.Max:
+		return text.Styled(text.Plain, "at maximum")
+	}
+	return text.Styled(text.Green, "steady")
+}
+
+func (s *Status) row(d Demand, extra ...any) text.Row {
+	name := d.Name
+	if s.namespace == "" {
+		name = d.Namespace + "/" + name
+	}
+	if d.Kind == v1alpha1.SourcePodGroup {
+		name += " (PodGroup)"
+	}
+	cells := text.Cells(name, text.Bar(d.Ready, d.Upcoming, d.Wanted), fmt.Sprintf("%d/%d", d.Ready, d.Wanted), d.Upcoming)
+	return text.Row{Cells: append(append(cells, text.Cells(extra...)...), Reason(d.Reason)), Note: Note(d.Demand)}
+}
+
+// Reason colours the reason of some demand by how well things stand.
+func Reason(reason string) text.Cell {
+	switch reason {
+	case v1alpha1.ReasonFits:
+		return text.Styled(text.Green, reason)
+	case v1alpha1.ReasonWaitingForNodes, v1alpha1.ReasonDelayed:
+		return text.Styled(text.Yellow, reason)
+	case v1alpha1.ReasonBookingEnded:
+		return text.Styled(text.Faint, reason)
+	}
+	return text.Styled(text.Red, reason)
+}
+
+// Note is the message of some demand, unless its counts already say it all.
+func Note(d snapshot.Demand) string {
+	if d.Limited || !slices.Contains([]string{v1alpha1.ReasonFits, v1alpha1.ReasonWaitingForNodes, v1alpha1.ReasonBookingEnded}, d.Reason) {
+		return d.Message
+	}
+	return ""
+}

@@ -1,0 +1,140 @@
+package cli
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"headroom.dev/headroom/pkg/cli/internal/snapshot"
+	"headroom.dev/headroom/pkg/cli/internal/status"
+	"headroom.dev/headroom/pkg/cli/internal/text"
+	"headroom.dev/headroom/pkg/nodegroup"
+	"headroom.dev/headroom/pkg/plan"
+)
+
+func (a *app) planCommand() *cobra.Command {
+	var from source
+	var output format
+	cmd := &cobra.Command{
+		Use:   "plan [-f FILE|DIR|-]...",
+		Short: "Show which nodes Headroom would add and remove, and why",
+		Long: `Show which nodes Headroom would add and remove, and why. Nothing is written to any cluster.
+
+Files are laid over the live cluster as kubectl apply would lay them. Unbound pods are pending, and so
+are the missing replicas of workloads. Delays and cooldowns count as over.`,
+		Example: `  # What would happen if this buffer were applied?
+  kubectl headroom plan -f buffer.yaml
+
+  # Plan on saved objects, with no cluster
+  kubectl headroom plan --offline -f cluster/ -o json`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			s, _, err := a.load(cmd.Context(), from)
+			if err != nil {
+				return err
+			}
+			s.WhatIf = true
+			outcome, err := s.Plan(cmd.Context())
+			if err != nil {
+				return err
+			}
+			result := newPlanResult(outcome)
+			return output.print(a.Out, result, result.draw)
+		},
+	}
+	from.addTo(cmd)
+	output.addTo(cmd)
+	return cmd
+}
+
+// planResult is the output of plan. Its lists are never null.
+type planResult struct {
+	ScaleUps []scaleUp         `json:"scaleUps"`
+	Removals []removal         `json:"removals"`
+	Kept     []kept            `json:"kept"`
+	Demand   []snapshot.Demand `json:"demand"`
+}
+
+type scaleUp struct {
+	Group nodegroup.ID `json:"group"`
+	From  int          `json:"from"`
+	To    int          `json:"to"`
+	// CostPerHour is that of the added machines.
+	CostPerHour float64 `json:"costPerHour"`
+}
+
+type removal struct {
+	Node      string       `json:"node"`
+	Group     nodegroup.ID `json:"group"`
+	Evictions int          `json:"evictions"`
+	Cause     plan.Cause   `json:"cause"`
+}
+
+type kept struct {
+	Node    string       `json:"node"`
+	Group   nodegroup.ID `json:"group,omitempty"`
+	Reason  string       `json:"reason"`
+	Message string       `json:"message"`
+}
+
+func newPlanResult(o *snapshot.Outcome) *planResult {
+	r := &planResult{ScaleUps: []scaleUp{}, Removals: []removal{}, Kept: []kept{}, Demand: append([]snapshot.Demand{}, o.Demand...)}
+	for _, up := range o.Plan.ScaleUps {
+		r.ScaleUps = append(r.ScaleUps, scaleUp{up.Group, up.From, up.To, snapshot.Money(o.Group(up.Group).Price * float64(up.To-up.From))})
+	}
+	for _, down := range o.Plan.Removals {
+		r.Removals = append(r.Removals, removal{down.Node, down.Group, len(down.Evictions), down.Cause})
+	}
+	for _, k := range o.Plan.Kept {
+		r.Kept = append(r.Kept, kept{k.Node, k.Group, k.Reason, k.Message})
+	}
+	return r
+}
+
+func (r *planResult) draw(page *text.Page) {
+	added := 0
+	var ups, downs []text.Row
+	for _, up := range r.ScaleUps {
+		added += up.To - up.From
+		ups = append(ups, text.Row{Cells: text.Cells(up.Group, up.From, up.To, fmt.Sprintf("%+.3f", up.CostPerHour))})
+	}
+	for _, down := range r.Removals {
+		downs = append(downs, text.Row{Cells: text.Cells(down.Node, down.Group, down.Evictions, down.Cause)})
+	}
+	page.Section("Scale up", []string{"GROUP", "FROM", "TO", "COST/H"}, ups)
+	page.Section("Remove", []string{"NODE", "GROUP", "EVICTIONS", "CAUSE"}, downs)
+	page.Section("Keep", []string{"REASON", "NODES"}, r.keptRows())
+
+	unplaced := 0
+	var demand []text.Row
+	for _, d := range r.Demand {
+		unplaced += d.Unplaced
+		cells := text.Cells(d.Kind, d.Namespace+"/"+d.Name, d.Wanted, d.Ready, d.Upcoming, d.Unplaced, status.Reason(d.Reason))
+		demand = append(demand, text.Row{Cells: cells, Note: status.Note(d)})
+	}
+	page.Section("Demand", []string{"KIND", "NAME", "WANTED", "READY", "UPCOMING", "UNPLACED", "REASON"}, demand)
+	page.Gap()
+	page.Line(text.Bold, fmt.Sprintf("%s to add, %d to remove, %s unplaced.", text.Count(added, "node"), len(r.Removals), text.Count(unplaced, "pod")))
+}
+
+// keptRows has a row per reason, since a large cluster keeps thousands of nodes for a few reasons.
+func (r *planResult) keptRows() (rows []text.Row) {
+	byReason := map[string][]kept{}
+	for _, k := range r.Kept {
+		byReason[k.Reason] = append(byReason[k.Reason], k)
+	}
+	for _, reason := range slices.Sorted(maps.Keys(byReason)) {
+		var names []string
+		for _, k := range byReason[reason] {
+			names = append(names, k.Node)
+		}
+		note := byReason[reason][0].Message
+		if slices.ContainsFunc(byReason[reason], func(k kept) bool { return k.Message != note }) {
+			note = names[0] + ": " + note
+		}
+		rows = append(rows, text.Row{Cells: text.Cells(reason, text.Some(names, 3)), Note: note})
+	}
+	return rows
+}

@@ -1,0 +1,161 @@
+package cli
+
+import (
+	"flag"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+
+	"headroom.dev/headroom/pkg/cli/internal/replay"
+)
+
+var update = flag.Bool("update", false, "rewrite the example trace")
+
+const examples = "../../manifests/examples/replay/"
+
+// twoPerNode is a group whose nodes hold two pods of web, at 1 an hour.
+var twoPerNode = group{name: "a", nodes: 1, max: 10, cpu: "4", price: "1"}.String() + deployment("web", 1, cpu("2"))
+
+// burst holds 2 replicas, but 6 from 08:00 to 09:00, for three hours in all.
+const burst = "time,web\n2026-03-02 07:00,2\n2026-03-02 08:00,6\n2026-03-02 09:00,2\n2026-03-02 10:00,2\n"
+
+func replayOf(t testing.TB, cluster, trace string, args ...string) []*replay.Result {
+	t.Helper()
+	return runJSON[replay.Report](t, cluster, append([]string{"replay", "-f", "-", "--trace", writeFile(t, "t.csv", trace), "--report="}, args...)...).Results
+}
+
+func TestReplayAgreesWithArithmetic(t *testing.T) {
+	mornings := writeFile(t, "mornings.yaml", buffer("b", ofWeb+"replicas: 0")+policy(`schedules: [{cron: "0 8 * * *", duration: 1m, replicas: 4}]`))
+	got := replayOf(t, twoPerNode, burst, "--boot-time", "6m", "--sweep", "2", "--policy", mornings)
+	want := []*replay.Result{
+		// One node throughout, and two from 08:00 until ten minutes after the burst. The scale-in leaves
+		// the two oldest pods, which share the first node.
+		{Policy: "no buffer", Pods: 4, Waited: 4, WaitMeanSeconds: 360, WaitP50Seconds: 360, WaitP99Seconds: 360, NodeHours: 3 + 2*70.0/60},
+		// The two are ordered 398 s sooner: a boot time and the schedule's margin. At 08:00 the buffer orders two more, and cancels them at 08:01.
+		{Policy: "mornings", Pods: 4, NodeHours: 3 + 2*70.0/60 + 2*398.0/3600 + 2*1.0/60},
+		// A spare node throughout takes half of the burst.
+		{Policy: "buffer 2", Pods: 4, Waited: 2, WaitMeanSeconds: 180, WaitP99Seconds: 360, NodeHours: 6 + 2*70.0/60},
+	}
+	for _, r := range want {
+		r.Cost = r.NodeHours
+	}
+	if diff := cmp.Diff(want, got, cmpopts.IgnoreUnexported(replay.Result{}), cmpopts.EquateApprox(0, 0.001)); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestReplayCountsEvictionsAndPodsThatNeverRan(t *testing.T) {
+	// Scaling in takes the pods of the fullest node, and leaves one pod on each of the two.
+	small := group{name: "a", nodes: 1, max: 2, cpu: "4"}.String() + deployment("web", 1, cpu("1"))
+	got := replayOf(t, small, "time,web\n0,4\n600,5\n3600,2\n7200,20\n9000,20\n", "--sweep=")[0]
+	if got.Evictions != 1 || got.NeverRan != 12 || got.WaitP99Seconds != 1800 {
+		t.Errorf("got %+v, want 1 eviction, and 12 pods that waited the last 1800 s", got)
+	}
+}
+
+func TestReplayReportIsSelfContainedText(t *testing.T) {
+	report := filepath.Join(t.TempDir(), "report.html")
+	named := writeFile(t, "<img src=x>.yaml", buffer("b", ofWeb+"replicas: 1"))
+	stdout, stderr, _ := run(t, twoPerNode, "replay", "-f", "-", "--trace", writeFile(t, "<script>.csv", burst), "--policy", named, "--report", report)
+	wantText(t, stdout, "POLICY WAITED MEAN P50 P99 NODE-HOURS COST EXTRA EVICTIONS", "no buffer 4/4 5m0s 5m0s 5m0s 5.3 5.33 - 0", "buffer 50%")
+	wantText(t, stderr, "100%")
+	page, err := os.ReadFile(report)
+	if err != nil {
+		t.Fatal(err)
+	}
+	wantText(t, string(page), "&lt;img src=x&gt;</text>", "&lt;img src=x&gt;</td>", "&lt;script&gt;.csv")
+	if found := regexp.MustCompile(`<(script|img|link|iframe)|href=|url\(`).Find(page); found != nil {
+		t.Errorf("the report has %q", found)
+	}
+}
+
+func TestReplayRefusesBadInput(t *testing.T) {
+	trace := writeFile(t, "t.csv", burst)
+	for want, args := range map[string][]string{
+		`"api" is not in the files, which have: Deployment default/web`: {"--trace", writeFile(t, "t.csv", "time,api\n0,1\n60,2\n")},
+		"bad.csv: line 2":              {"--trace", writeFile(t, "bad.csv", "time,web\nnoon,1\n")},
+		"the groups are: a":            {"--boot-time", "b=1m"},
+		"--boot-time":                  {"--boot-time", "5"},
+		"--sweep":                      {"--sweep", "-1"},
+		"would overwrite an input":     {"--report", trace},
+		"only one input":               {"--trace", "-"},
+		"default/b cannot be replayed": {"--policy", writeFile(t, "p.yaml", buffer("b", ofTemplate+"replicas: 1"))},
+	} {
+		_, stderr, status := run(t, twoPerNode, append([]string{"replay", "-f", "-", "--trace", trace, "--report="}, args...)...)
+		if wantText(t, stderr, want); status == 0 {
+			t.Errorf("%q succeeded", args)
+		}
+	}
+}
+
+// syntheticWeek is a daily wave with a step on weekday mornings, a sale each evening, and noise.
+func syntheticWeek(step time.Duration, scale float64) string {
+	var out strings.Builder
+	out.WriteString("# Synthetic: made from a formula and seeded noise, not measured on any cluster.\ntime,shop/web,shop/checkout\n")
+	random, noise := rand.New(rand.NewPCG(1, 2)), 0.0
+	start := time.Date(2026, 3, 2, 0, 0, 0, 0, time.UTC)
+	for since := time.Duration(0); since <= 7*24*time.Hour; since += step {
+		hour := math.Mod(since.Hours(), 24)
+		load := 100 - 45*math.Cos((hour-3)*math.Pi/12)
+		if since < 5*24*time.Hour && hour >= 8 && hour < 17 {
+			load += 35
+		}
+		if hour >= 19 {
+			load += 60 * math.Exp(19-hour)
+		}
+		noise = 0.9*noise + 0.03*random.NormFloat64()
+		load *= scale * (1 + noise)
+		fmt.Fprintf(&out, "%s,%.0f,%.0f\n", start.Add(since).Format("2006-01-02 15:04"), load, load/5)
+	}
+	return out.String()
+}
+
+func TestExampleTrace(t *testing.T) {
+	path := examples + "synthetic-week.csv"
+	if *update {
+		if err := os.WriteFile(path, []byte(syntheticWeek(5*time.Minute, 1)), 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+	results := runJSON[replay.Report](t, "", "replay", "-f", examples+"cluster.yaml", "--trace", path, "--policy", examples+"policies", "--sweep=50%", "--report=").Results
+	for _, r := range results[1:] {
+		if none := results[0]; r.Pods != none.Pods || r.Waited >= none.Waited/2 || r.Cost <= none.Cost {
+			t.Errorf("%+v should halve the pods that wait, at a cost, against %+v", r, none)
+		}
+	}
+}
+
+// BenchmarkReplayWeek replays a week at one-minute steps on some 100 nodes and 1,400 pods.
+func BenchmarkReplayWeek(b *testing.B) {
+	trace := writeFile(b, "week.csv", syntheticWeek(time.Minute, 10))
+	for _, c := range []struct {
+		name string
+		args []string
+	}{
+		{"NoBuffer", []string{"--sweep="}},
+		{"NoBufferAndPolicy", []string{"--sweep=", "--policy", examples + "policies"}},
+		{"NoBufferAndPercentage", []string{"--sweep=10%"}},
+	} {
+		b.Run(c.name, func(b *testing.B) {
+			for b.Loop() {
+				results := runJSON[replay.Report](b, "", append([]string{"replay", "-f", examples + "cluster.yaml", "--trace", trace, "--report="}, c.args...)...).Results
+				last := results[len(results)-1]
+				nodes := last.NodeHours / (7 * 24)
+				if nodes < 100 || last.Waited == 0 || last.Waited > results[0].Waited {
+					b.Fatalf("got a mean of %.0f nodes in %+v", nodes, last)
+				}
+				b.ReportMetric(nodes, "nodes")
+				b.ReportMetric(float64(last.Pods), "pods")
+			}
+		})
+	}
+}
