@@ -1,0 +1,43 @@
+groups:
+  - name: headroom
+    rules:
+      - alert: HeadroomNotPlanning
+        expr: absent(headroom_active)
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: No Headroom scheduler reports a plan, so no group is resized.
+          description: Check the headroom-scheduler pods.
+      - alert: HeadroomAutoscalerRestarting
+        expr: sum(increase(headroom_autoscaler_restarts_total[15m])) > 2
+        labels: {severity: warning}
+        annotations:
+          summary: Headroom's autoscaler keeps failing and starting over.
+          description: The leading headroom-scheduler pod logs the cause.
+      - alert: HeadroomRoomNotReady
+        expr: (headroom_chunks_wanted - headroom_chunks_ready > 0) and on () max(headroom_active) == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} lacks room for {{ $value }} pods."
+          description: Its conditions give the cause, as does kubectl headroom status.
+      - alert: HeadroomScaleUpsFailing
+        expr: sum by (reason) (increase(cluster_autoscaler_failed_scale_ups_total[1h])) > 2
+        labels: {severity: warning}
+        annotations:
+          summary: "Scale-ups keep failing: {{ $labels.reason }}."
+          description: kubectl get nodegroups shows which groups are backing off.
+      - alert: HeadroomNotSafeToScale
+        expr: max(cluster_autoscaler_cluster_safe_to_autoscale) == 0 and on () max(headroom_active) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Too many nodes are unready, so Headroom resizes nothing.
+          description: Mend or remove the unready nodes.
+      - alert: HeadroomPodsUnschedulable
+        expr: max(cluster_autoscaler_unschedulable_pods_count{type="unschedulable"}) > 0 and on () max(headroom_active) == 1
+        for: 20m
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $value }} pods have no node."
+          description: kubectl headroom explain pod NAME says why, group by group.

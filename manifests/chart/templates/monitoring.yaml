@@ -1,0 +1,42 @@
+{{- define "headroom.monitoringMetadata" -}}
+{{ include "headroom.metadata" (list . "monitoring") }}
+{{- with .Values.monitoring.labels }}
+{{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}
+{{- if .Values.monitoring.serviceMonitor }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: ServiceMonitor
+metadata:
+  {{- include "headroom.monitoringMetadata" . | nindent 2 }}
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: headroom
+  endpoints:
+    - port: metrics
+      interval: 30s
+      # A buffer's series carry the buffer's namespace, not the pod's.
+      honorLabels: true
+{{- end }}
+{{- if .Values.monitoring.alerts }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  {{- include "headroom.monitoringMetadata" . | nindent 2 }}
+spec:
+  {{- .Files.Get "monitoring/alerts.yaml" | nindent 2 }}
+{{- end }}
+{{- if .Values.monitoring.dashboard }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "headroom.monitoringMetadata" . | nindent 2 }}
+    grafana_dashboard: "1"
+data:
+  headroom.json: |
+    {{- .Files.Get "monitoring/dashboard.json" | nindent 4 }}
+{{- end }}
