@@ -1,0 +1,32 @@
+// Package install tests what ships in manifests/: the chart, the permissions and the examples.
+package install
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"headroom.dev/headroom/test/sandbox"
+)
+
+const (
+	manifestsDir    = "../../manifests"
+	systemNamespace = "headroom-system"
+)
+
+func TestMain(m *testing.M) {
+	if err := sandbox.Build("headroom-controller", "headroom-scheduler"); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	m.Run()
+}
+
+func manifest(elem ...string) string {
+	return filepath.Join(append([]string{manifestsDir}, elem...)...)
+}
+
+func serviceAccountUser(name string) string {
+	return "system:serviceaccount:" + systemNamespace + ":" + name
+}

@@ -1,0 +1,49 @@
+package install
+
+import (
+	"fmt"
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	autoscalingv1beta1 "headroom.dev/headroom/apis/autoscaling/v1beta1"
+	"headroom.dev/headroom/test/sandbox"
+	"headroom.dev/headroom/test/sandbox/sandboxtest"
+)
+
+var metricName = regexp.MustCompile(`\b(headroom|cluster_autoscaler)_\w+`)
+
+// TestMonitoringFindsItsSeries plays the getting-started example beside a group that is out of
+// stock, after which every series that the chart's alerts and dashboard name must exist.
+func TestMonitoringFindsItsSeries(t *testing.T) {
+	env := sandboxtest.Start(t, sandbox.Options{Parts: sandbox.Full})
+	env.Configure("")
+	env.Cloud.SetStock("spot", 0)
+	env.MachineSet(sandbox.Group{Name: "spot", Max: 10, Annotations: map[string]string{"headroom.dev/price-per-hour": "0.0001"}})
+	env.MachineSet(sandbox.Group{Name: "workers", Max: 10})
+	env.ApplyFile(manifest("examples", "getting-started.yaml"))
+	env.WaitRunning("web", 9)
+	env.WaitCondition(&autoscalingv1beta1.CapacityBuffer{ObjectMeta: metav1.ObjectMeta{Name: "web"}}, "Ready", metav1.ConditionTrue)
+	env.WaitNodes("workers", 6)
+
+	for _, file := range []string{"alerts.yaml", "dashboard.json"} {
+		text, err := os.ReadFile(manifest("chart", "monitoring", file))
+		env.Must(err)
+		names := metricName.FindAllString(string(text), -1)
+		if len(names) == 0 {
+			t.Errorf("%s names no series", file)
+		}
+		env.Eventually("the series of "+file, func() error {
+			served := env.Metrics(sandbox.Scheduler)
+			for _, name := range names {
+				if !strings.Contains(served, "\n"+name+" ") && !strings.Contains(served, "\n"+name+"{") {
+					return fmt.Errorf("%s is missing", name)
+				}
+			}
+			return nil
+		})
+	}
+}
