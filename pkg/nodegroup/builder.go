@@ -146,7 +146,7 @@ func (b *Builder) touch(name string) *node {
 func (b *Builder) entry(name string) *node {
 	n := b.nodes[name]
 	if n == nil {
-		n = &node{}
+		n = &node{name: name}
 		b.nodes[name] = n
 	}
 	return n
@@ -168,9 +168,8 @@ func (b *Builder) setNode(object *corev1.Node) (changed bool) {
 		}
 	}
 	b.unindex(n)
-	if n.update(object) {
+	if changed = n.update(object) || changed; changed {
 		n.revision++
-		changed = true
 	}
 	if instance := instanceOf(object.Spec.ProviderID); instance != "" {
 		b.byInstance[instance] = n
@@ -221,7 +220,7 @@ func (b *Builder) setMember(api int, described *Member) bool {
 	k := keyOf(api, described.Namespace, described.Name)
 	if m := b.members[k]; m != nil && m.UID == described.UID && m.Set == described.Set {
 		changed := !reflect.DeepEqual(m.Member, described)
-		m.Member = described
+		m.Member, m.node = described, nil
 		return changed
 	}
 	b.deleteMember(k)
@@ -249,8 +248,18 @@ func (b *Builder) deleteMember(k key) bool {
 
 func byName(a, b *member) int { return strings.Compare(a.Name, b.Name) }
 
-// nodeOf finds a machine's node, also in the moment before its controller has linked the two.
+// nodeOf returns a machine's node, or nil. It searches only after one of the two has changed.
 func (b *Builder) nodeOf(m *member) *node {
+	if m.node == nil || m.node.revision != m.nodeRevision {
+		if m.node = b.findNode(m); m.node != nil {
+			m.nodeRevision = m.node.revision
+		}
+	}
+	return m.node
+}
+
+// findNode also works in the moment before a controller has linked the two.
+func (b *Builder) findNode(m *member) *node {
 	if n := b.nodes[m.Node]; n != nil && n.object != nil {
 		// A machine of another cluster may name a node that has a namesake here.
 		ours, theirs := n.object.Spec.ProviderID, m.ProviderID

@@ -22,6 +22,9 @@ const settleTime = 2 * time.Minute
 type member struct {
 	*Member
 	api int
+	// node was the machine's node at nodeRevision.
+	node         *node
+	nodeRevision uint64
 	// watched is true if the machine was seen while Booting, and started once it was seen Running.
 	watched, started bool
 	// usable is when a watched machine's node was first seen to lack nothing essential.
@@ -68,7 +71,7 @@ func (p *pass) survey(m *memo, members []*member, options config.GroupOptions) *
 		machine := &s.machines[i]
 		*machine = Machine{Name: member.Name, UID: member.UID, Created: member.Created, Mark: member.Mark}
 		if n != nil {
-			n.pass, n.member, machine.Node = p.Builder.pass, member, n.object.Name
+			n.pass, n.member, machine.Node = p.Builder.pass, member, n.name
 		}
 		s.judge(machine, member, n)
 		s.counts.count(machine.State, n)
@@ -128,11 +131,14 @@ func (s *survey) judgeWithoutNode(machine *Machine, m *member) {
 }
 
 func (s *survey) nodeState(m *member, n *node) MachineState {
+	why, device := s.lacks(n)
+	if why == "" && m.started {
+		return Running
+	}
 	deadline := m.Created.Add(s.options.MaxProvisionTime)
 	if startup := s.pool.annotated.options.startup; startup != nil {
 		deadline = n.object.CreationTimestamp.Add(*startup)
 	}
-	why, device := s.lacks(n)
 	if why == "" {
 		return s.settle(m, n, deadline)
 	}
@@ -182,9 +188,6 @@ func (s *survey) lacks(n *node) (why string, device bool) {
 // settle keeps a usable node Booting for a short while if it is not yet like its template.
 // Otherwise the pods that it was bought for would not fit it, and would earn another.
 func (s *survey) settle(m *member, n *node, deadline time.Time) MachineState {
-	if m.started {
-		return Running
-	}
 	if m.usable.IsZero() {
 		if m.usable = n.since; m.watched {
 			m.usable = s.Now

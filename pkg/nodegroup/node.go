@@ -50,6 +50,7 @@ func GPUIn(resources corev1.ResourceList) corev1.ResourceName {
 
 // node is a Node with the objects that go by its name.
 type node struct {
+	name string
 	// object is nil while only the others are known.
 	object *corev1.Node
 	facts
@@ -71,12 +72,16 @@ type facts struct {
 	lapsed                bool
 	interrupted, leaving  bool
 	accelerator, showsGPU bool
+	// sized is true if the node says how much CPU and memory it has.
+	sized   bool
+	tainted bool
 }
 
 func factsOf(n *corev1.Node) facts {
 	// A kubelet registers as not Ready, so a much later change to that state came from Ready.
 	const registration = time.Minute
-	f := facts{showsGPU: GPUIn(n.Status.Allocatable) != ""}
+	size := n.Status.Allocatable
+	f := facts{showsGPU: GPUIn(size) != "", sized: size.Cpu().Sign() > 0 && size.Memory().Sign() > 0, tainted: len(n.Spec.Taints) > 0}
 	_, f.accelerator = n.Labels[AcceleratorLabel]
 	impaired := false
 	for i := range n.Status.Conditions {
@@ -151,6 +156,9 @@ func (n *node) has(name corev1.ResourceName) bool {
 
 // startupTaint returns the key of a taint that says that the node is still starting, or "".
 func (n *node) startupTaint(s *config.Settings) string {
+	if !n.tainted {
+		return ""
+	}
 	for _, taint := range n.object.Spec.Taints {
 		if isStartupTaint(taint.Key, s) {
 			return taint.Key

@@ -38,7 +38,7 @@ type ranking struct {
 }
 
 func (r *ranking) consider(s *survey, m *member, n *node) {
-	if !n.has("cpu") || !n.has("memory") {
+	if !n.sized {
 		return
 	}
 	why, device := s.lacks(n)
@@ -97,7 +97,7 @@ func (p *pass) learn(m *memo, from witnesses) bool {
 		e.nodes[i].node, e.nodes[i].revision, e.nodes[i].member = w.node, w.node.revision, w.Member
 	}
 	if len(from) > 0 && p.Pods != nil {
-		e.overhead = overheadOf(p.Pods(from[0].node.object.Name))
+		e.overhead = overheadOf(p.Pods(from[0].node.name))
 	}
 	unchanged := e.equal(&m.evidence)
 	if m.evidence = e; unchanged || len(from) == 0 {

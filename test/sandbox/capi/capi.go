@@ -1,5 +1,5 @@
 // Package capi adds Cluster API to a sandbox: its real CRDs, webhooks and MachineDeployment, MachineSet and
-// Machine reconcilers, over an infrastructure provider for the simulated cloud. The cluster manages itself.
+// Machine reconcilers, over an infrastructure provider for the simulated cloud.
 package capi
 
 import (
@@ -31,6 +31,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 
 	"headroom.dev/headroom/test/sandbox"
+	"headroom.dev/headroom/test/sandbox/cloud"
 )
 
 const (
@@ -41,8 +42,11 @@ const (
 )
 
 // Start needs a sandbox with Machines. Both v1beta2 and v1beta1 are served.
-func Start(ctx context.Context, s *sandbox.Sandbox) error {
-	if s.Cloud == nil {
+func Start(ctx context.Context, s *sandbox.Sandbox) error { return Manage(ctx, s, s) }
+
+// Manage runs Cluster API on s, as the management cluster of a workload sandbox that has Machines.
+func Manage(ctx context.Context, s, workload *sandbox.Sandbox) error {
+	if workload.Cloud == nil {
 		return errors.New("the sandbox needs Machines to run Cluster API")
 	}
 	hooks := unboundServer{webhook.NewServer(webhook.Options{})}
@@ -54,13 +58,13 @@ func Start(ctx context.Context, s *sandbox.Sandbox) error {
 	if err := installCRDs(ctx, s, url); err != nil {
 		return err
 	}
-	if err := createCluster(ctx, s); err != nil {
+	if err := createCluster(ctx, s, workload.Kubeconfig); err != nil {
 		return fmt.Errorf("creating the Cluster: %w", err)
 	}
 	// The cluster cache keeps the context that it is set up with.
 	lifetime, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	s.OnStop(cancel)
-	mgr, err := newManager(lifetime, s, hooks)
+	mgr, err := newManager(lifetime, s, workload.Cloud, hooks)
 	if err != nil {
 		return err
 	}
@@ -76,7 +80,7 @@ func (unboundServer) Start(ctx context.Context) error {
 	return nil
 }
 
-func newManager(ctx context.Context, s *sandbox.Sandbox, hooks webhook.Server) (manager.Manager, error) {
+func newManager(ctx context.Context, s *sandbox.Sandbox, machines *cloud.Cloud, hooks webhook.Server) (manager.Manager, error) {
 	const name = "cluster-api"
 	options := sandbox.ManagerOptions()
 	options.Cache = setup.ManagerCacheOptions(options.Scheme, name, "", 10*time.Minute)
@@ -105,7 +109,7 @@ func newManager(ctx context.Context, s *sandbox.Sandbox, hooks webhook.Server) (
 		(&admission.Machine{}).SetupWebhookWithManager(mgr),
 		(&admission.MachineSet{}).SetupWebhookWithManager(mgr),
 		(&admission.MachineDeployment{}).SetupWebhookWithManager(mgr),
-		provider{client: c, cloud: s.Cloud}.setup(mgr),
+		provider{client: c, cloud: machines}.setup(mgr),
 	)
 }
 
@@ -164,8 +168,8 @@ func installDefaulting(ctx context.Context, s *sandbox.Sandbox, url string) erro
 }
 
 // createCluster does the work of a hosted control plane's provider and of the Cluster reconciler.
-func createCluster(ctx context.Context, s *sandbox.Sandbox) error {
-	kubeconfig, err := os.ReadFile(s.Kubeconfig)
+func createCluster(ctx context.Context, s *sandbox.Sandbox, kubeconfigPath string) error {
+	kubeconfig, err := os.ReadFile(kubeconfigPath)
 	if err != nil {
 		return err
 	}
