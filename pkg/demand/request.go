@@ -23,6 +23,9 @@ const (
 	requestGrace = 30 * time.Second
 	// endedSetRetention lets the planner give back a failed booking's machines, and people look.
 	endedSetRetention = time.Hour
+	// giveBackTime is the longest that Failed waits for a booking's machines to be on their way out.
+	// Kueue deletes a failed request at once, and the record of its purchases goes with it.
+	giveBackTime = 30 * time.Second
 )
 
 // Request is the outcome for one ProvisioningRequest of a class that Headroom serves.
@@ -34,6 +37,9 @@ type Request struct {
 	Final   bool
 	// Note says why a new set's shape may differ from that of a real pod.
 	Note string
+
+	// givingBack holds back the condition Failed.
+	givingBack bool
 }
 
 // Ending returns the condition that ended a request, or nil.
@@ -70,6 +76,7 @@ func (ns *namespace) resolveRequests() {
 			}
 			ns.addRequest(outcome)
 		case outcome.Set != nil && !ns.revoked(outcome.Set):
+			outcome.givingBack = ns.givingBack(outcome.Set)
 			ns.ledger.takeSet(outcome.Set)
 			ns.addRequest(outcome)
 		default:
@@ -83,6 +90,15 @@ func (ns *namespace) resolveRequests() {
 			ns.addRequest(ns.refuse(request, asProblem(err)))
 		}
 	}
+}
+
+func (ns *namespace) givingBack(set *v1alpha1.VirtualPodSet) bool {
+	if set.Status.Phase != v1alpha1.PhaseFailed || len(set.Status.Purchases) == 0 || verdict(set).Reason != v1alpha1.ReasonDeadlineExceeded || set.Spec.Deadline == nil {
+		return false
+	}
+	until := set.Spec.Deadline.Add(giveBackTime)
+	ns.wakeAt(until)
+	return until.After(ns.in.Now)
 }
 
 // revoked reports whether the namespace lost the right to an exclusive booking before it was provisioned.

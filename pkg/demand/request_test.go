@@ -70,6 +70,21 @@ func TestRequestConditions(t *testing.T) {
 	}
 }
 
+func TestFailedWaitsForTheGiveBack(t *testing.T) {
+	for _, finish := range []func(*world){
+		func(w *world) { w.set().Status.Purchases = nil },
+		func(w *world) { w.after(giveBackTime) },
+	} {
+		w := newWorld(t)
+		w.request(v1.ClassAtomicScaleUp, "chunk", `ValidUntilSeconds: "60"`)
+		w.resolve().after(time.Minute).answer(v1alpha1.PhaseFailed, v1alpha1.ReasonDeadlineExceeded)
+		w.set().Status.Purchases = []v1alpha1.Purchase{{Group: "a", Count: 6}}
+		w.wantConditions("Accepted=True/Accepted Provisioned=False/CapacityIsNotFound")
+		finish(w)
+		w.wantConditions("Accepted=True/Accepted Failed=True/Expired Provisioned=False/CapacityIsNotFound")
+	}
+}
+
 func TestWhoseRequest(t *testing.T) {
 	for _, c := range []struct {
 		instance, class, parameters string

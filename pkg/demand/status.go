@@ -128,6 +128,9 @@ func (r *Request) conditions(provisioned *metav1.Condition) []metav1.Condition {
 		conditions = append(conditions, condition(v1.Provisioned, false, v1alpha1.ReasonWaitingForNodes, answer.Message))
 	case v1alpha1.PhaseFailed:
 		reason := v1.ReasonCapacityIsNotFound
+		if r.givingBack {
+			return append(conditions, condition(v1.Provisioned, false, reason, answer.Message))
+		}
 		if answer.Reason == v1alpha1.ReasonDeadlineExceeded {
 			reason = v1.ReasonExpired
 		}
