@@ -90,7 +90,7 @@ func (ns *namespace) resolveBuffer(buffer *v1beta1.CapacityBuffer, policy *polic
 	set.Annotations = map[string]string{shapeAnnotation: shape.origin}
 	limit = min(limit, v1alpha1.MaxSpareChunks)
 	if policy != nil {
-		wanted = policy.size(int32(wanted), last)
+		wanted = policy.size(int32(wanted), &shape.template, last)
 		limit = min(limit, policy.apply(set))
 	}
 	// A reservation that is armed or disarmed starts from a clean status.
@@ -163,6 +163,10 @@ func ownSize(spec *v1beta1.CapacityBufferSpec, workloadSize int32, limit int64) 
 	return min(size, limit), true
 }
 
+func requestsOf(template *corev1.PodTemplateSpec) corev1.ResourceList {
+	return resourcehelper.PodRequests(&corev1.Pod{Spec: template.Spec}, resourcehelper.PodResourcesOptions{})
+}
+
 func ceilDiv(a, b int64) int64 { return (a + b - 1) / b }
 
 // chunksWithin is how many such pods fit the limits. One on a resource that is not requested caps nothing.
@@ -171,7 +175,7 @@ func chunksWithin(limits v1beta1.ResourceList, template *corev1.PodTemplateSpec)
 	if len(limits) == 0 {
 		return count, nil
 	}
-	requests := resourcehelper.PodRequests(&corev1.Pod{Spec: template.Spec}, resourcehelper.PodResourcesOptions{})
+	requests := requestsOf(template)
 	for _, name := range slices.Sorted(maps.Keys(limits)) {
 		limit := limits[name]
 		if limit.Sign() < 0 {

@@ -7,8 +7,10 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
+	quota "k8s.io/apiserver/pkg/quota/v1"
 
 	"headroom.dev/headroom/apis/autoscaling/v1beta1"
 	"headroom.dev/headroom/apis/headroom/v1alpha1"
@@ -70,15 +72,13 @@ func (p *policy) ok(problem *Problem) bool {
 }
 
 // size returns the largest of the sources, before limits and quotas.
-func (p *policy) size(own int32, last *v1alpha1.VirtualPodSet) int64 {
+func (p *policy) size(own int32, chunk *corev1.PodTemplateSpec, last *v1alpha1.VirtualPodSet) int64 {
 	boot := p.bootTime(last)
 	step, stepCap := p.followHPA(boot)
-	var proportional, spareNodes int32
-	// The planner works these two out, as they depend on nodes. Their peaks are held here.
-	if last != nil && last.Status.SizedBy == sourceProportional && p.Spec.Proportional != nil {
-		proportional = last.Status.Sized
-	} else if last != nil && last.Status.SizedBy == sourceSpareNodes && p.Spec.SpareNodes != nil && p.ns.mayReserve {
-		spareNodes = last.Status.Sized
+	if last != nil && !quota.Equals(requestsOf(chunk), requestsOf(&last.Spec.PodSets[0].Template)) {
+		// A hundred small chunks must not be held as a hundred large ones.
+		p.Status.Peaks = slices.DeleteFunc(p.Status.Peaks, func(s v1alpha1.Sample) bool { return s.Source == sourceProportional || s.Source == sourceSpareNodes })
+		last = nil
 	}
 
 	window := defaultStabilization
@@ -89,8 +89,8 @@ func (p *policy) size(own int32, last *v1alpha1.VirtualPodSet) int64 {
 		{Source: sourceBuffer, Replicas: own},
 		{Source: sourceReplicas, Replicas: p.Spec.Replicas},
 		{Source: sourceHPA, Replicas: step},
-		{Source: sourceProportional, Replicas: proportional},
-		{Source: sourceSpareNodes, Replicas: spareNodes},
+		p.planned(sourceProportional, p.Spec.Proportional != nil, last),
+		p.planned(sourceSpareNodes, p.Spec.SpareNodes != nil && p.ns.mayReserve, last),
 	}
 	held := v1alpha1.Sample{Source: sourceStabilization}
 	var peaks []v1alpha1.Sample
@@ -111,6 +111,21 @@ func (p *policy) size(own int32, last *v1alpha1.VirtualPodSet) int64 {
 	largest := slices.MaxFunc(now, func(a, b v1alpha1.Sample) int { return cmp.Compare(a.Replicas, b.Replicas) })
 	p.Status.Source = largest.Source
 	return int64(largest.Replicas)
+}
+
+// planned returns the value of a source that the planner works out, as it depends on nodes.
+func (p *policy) planned(source string, inForce bool, last *v1alpha1.VirtualPodSet) v1alpha1.Sample {
+	switch {
+	case !inForce || last == nil:
+	case last.Status.ObservedGeneration < last.Generation:
+		// The status may be about another shape, so the value stays what it was.
+		if i := slices.IndexFunc(p.Status.Peaks, func(s v1alpha1.Sample) bool { return s.Source == source && s.Until == nil }); i >= 0 {
+			return p.Status.Peaks[i]
+		}
+	case last.Status.SizedBy == source:
+		return v1alpha1.Sample{Source: source, Replicas: last.Status.Sized}
+	}
+	return v1alpha1.Sample{Source: source}
 }
 
 func (p *policy) bootTime(last *v1alpha1.VirtualPodSet) time.Duration {

@@ -67,7 +67,9 @@ func TestThePlannersSizeIsHeldAndCapped(t *testing.T) {
 	w.put("ResourceQuota", "tenant", "spec: {hard: {pods: 30}}")
 	w.wantCount(0)
 	want(t, "cap", *w.set().Spec.MaxCount, 30)
-	sized := func(n int32) { w.set().Status.Sized, w.set().Status.SizedBy = n, "proportional" }
+	sized := func(n int32) {
+		w.set().Status = v1alpha1.VirtualPodSetStatus{ObservedGeneration: w.set().Generation, Sized: n, SizedBy: "proportional"}
+	}
 	sized(8)
 	w.wantCount(8)
 	want(t, "source", w.source(), "proportional")
@@ -77,6 +79,13 @@ func TestThePlannersSizeIsHeldAndCapped(t *testing.T) {
 	sized(50)
 	w.wantCount(30)
 	want(t, "limited", w.Buffers[0].Limited, "30 of 50 chunks are allowed by ResourceQuota tenant (pods)")
+
+	// A count of small chunks says nothing of large ones.
+	w.put("PodTemplate", "chunk", "template: {spec: {containers: [{name: c, resources: {requests: {cpu: 5}}}]}}")
+	w.wantCount(0)
+	w.wantCount(0)
+	sized(5)
+	w.wantCount(5)
 }
 
 func TestFollowHPAStep(t *testing.T) {

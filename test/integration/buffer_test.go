@@ -1,6 +1,9 @@
 package integration
 
 import (
+	"context"
+	"encoding/base64"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -12,6 +15,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/webhook"
+	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"headroom.dev/headroom/apis/autoscaling/v1beta1"
 	"headroom.dev/headroom/apis/headroom/v1alpha1"
@@ -204,7 +209,7 @@ func TestShapeIsWhatAdmissionGives(t *testing.T) {
 	e.buffer("spare", "podTemplateRef: {name: bare}, replicas: 1")
 	e.waitSet("buffer-spare", cpu("0"))
 
-	// Only a dry run can see what a policy does.
+	// With every dry run refused, the LimitRange is applied locally.
 	e.Apply(fmt.Sprintf(`
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -229,6 +234,32 @@ spec: {policyName: %[1]s, validationActions: [Deny]}`, e.Namespace))
 		c := e.Condition(&v1beta1.CapacityBuffer{ObjectMeta: named("spare")}, v1beta1.ReadyForProvisioning)
 		return sandboxtest.Equal(c.Status == yes && strings.Contains(c.Message, "closed for maintenance"), true)
 	})
+}
+
+func TestShapeHasWhatAWebhookAdds(t *testing.T) {
+	e := use(t)
+	url, err := e.ServeTLS(&admission.Webhook{Handler: admission.HandlerFunc(func(context.Context, admission.Request) admission.Response {
+		return admission.Patched("", webhook.JSONPatchOp{Operation: "replace", Path: "/spec/containers/0/resources/requests/cpu", Value: "900m"})
+	})})
+	e.Must(err)
+	e.Apply(fmt.Sprintf(`
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata: {name: %[1]s}
+webhooks:
+- name: resize.example.com
+  admissionReviewVersions: [v1]
+  sideEffects: None
+  clientConfig: {url: %[2]q, caBundle: %[3]s}
+  namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: %[1]s}}
+  rules: [{apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}]`, e.Namespace, url, base64.StdEncoding.EncodeToString(e.Config.CAData)))
+	e.Eventually("the webhook to be in force", func() error {
+		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: e.Namespace, Name: "p"}, Spec: sandbox.Pod("1", "1Gi").Spec}
+		err := e.Client.Create(e.Ctx, pod, client.DryRunAll)
+		return errors.Join(err, sandboxtest.Equal(pod.Spec.Containers[0].Resources.Requests.Cpu().String(), "900m"))
+	})
+	e.waitTarget(e.buffer("spare", chunk+"limits: {cpu: 2}"), 2)
+	e.waitSet("buffer-spare", cpu("900m"))
 }
 
 func TestBuffersShareTheQuota(t *testing.T) {

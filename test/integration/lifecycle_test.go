@@ -69,4 +69,13 @@ func TestLifecycle(t *testing.T) {
 	writes := len(e.Writes())
 	e.Consistently("nothing more is written", 2*time.Second, func() error { return sandboxtest.Equal(len(e.Writes()), writes) })
 	e.contains(e.Metrics(sandbox.Controller), `controller_runtime_reconcile_errors_total{controller="demand"} 0`)
+
+	t.Log("A CRD goes and comes back")
+	e.Delete(crd)
+	e.waitGone(crd)
+	e.waitNoSet("request-job")
+	e.waitTarget(e.buffer("witness", chunk+"replicas: 2"), 2)
+	e.Must(e.InstallCRDs(e.Ctx, requests))
+	e.Apply("---\n" + manifest(v1beta1.GroupVersion.String(), "ProvisioningRequest", "next", requestSpec(v1.ClassCheckCapacity, "chunk", 1, "")))
+	e.waitSet("request-next")
 }
