@@ -8,6 +8,8 @@ type Change struct {
 	Node  *Node
 	Class *Class
 	Count int
+	// Placed is true if Place made the change, and false if it follows from Undo or from hiding a node.
+	Placed bool
 }
 
 // Mark is a point in a trial that Undo can return to.
@@ -53,7 +55,7 @@ func (m *Model) Undo(mark Mark) {
 		if s.revert != nil {
 			s.revert()
 		} else {
-			m.place(s.Node, s.Class, -s.Count)
+			m.place(Change{Node: s.Node, Class: s.Class, Count: -s.Count})
 		}
 	}
 }
@@ -68,16 +70,17 @@ func (m *Model) Changes() []Change { return m.trial.changes }
 // Place puts pods on a node without asking any filter. A negative count lifts pods that Place put there.
 func (m *Model) Place(n *Node, class *Class, count int) {
 	if count != 0 {
-		m.place(n, class, count)
-		m.trial.undo = append(m.trial.undo, step{Change: Change{n, class, count}})
+		change := Change{Node: n, Class: class, Count: count, Placed: true}
+		m.place(change)
+		m.trial.undo = append(m.trial.undo, step{Change: change})
 	}
 }
 
-func (m *Model) place(n *Node, class *Class, count int) {
-	n.seat(class, class.Info(), class.usage, count)
-	if !n.hidden {
-		m.residency.move(n, class, count)
-		m.log(Change{n, class, count})
+func (m *Model) place(c Change) {
+	c.Node.seat(c.Class, c.Class.Info(), c.Class.usage, c.Count)
+	if !c.Node.hidden {
+		m.residency.move(c.Node, c.Class, c.Count)
+		m.log(c)
 	}
 }
 
@@ -88,7 +91,7 @@ func (m *Model) Outside(obj *corev1.Node, daemons []*Class) *Node {
 	n.info.SetNode(obj)
 	n.refresh()
 	for _, class := range daemons {
-		m.place(n, class, 1)
+		m.place(Change{Node: n, Class: class, Count: 1})
 		addResource(&n.daemons, &class.Requests, 1)
 	}
 	return n
@@ -134,7 +137,7 @@ func (m *Model) setVisible(n *Node, visible bool) {
 	n.Kind.Visible += sign
 	for _, t := range n.tenants {
 		m.residency.move(n, t.Class, sign*t.Count)
-		m.log(Change{n, t.Class, sign * t.Count})
+		m.log(Change{Node: n, Class: t.Class, Count: sign * t.Count})
 	}
 	if !visible {
 		m.log(Change{Node: n, Count: -1})

@@ -11,6 +11,7 @@ import (
 
 	"headroom.dev/headroom/apis/headroom/v1alpha1"
 	"headroom.dev/headroom/pkg/cluster"
+	"headroom.dev/headroom/pkg/nodegroup"
 )
 
 // candidate is a node that may go if what it holds fits elsewhere.
@@ -163,13 +164,20 @@ func (s *pass) utilization(st *site) (utilization, threshold float64, idle bool)
 		return ratio(used+daemons, has)
 	}
 	daemons := node.Daemons()
-	for _, gpu := range gpuResources {
-		if count := has.ScalarResources[gpu]; count > 0 {
-			return share(used.ScalarResources[gpu], daemons.ScalarResources[gpu], count), options.GPUUtilizationThreshold, pods == 0
-		}
+	if gpu := gpuOf(node); gpu != "" {
+		utilization = share(used.ScalarResources[gpu], daemons.ScalarResources[gpu], has.ScalarResources[gpu])
+		return utilization, options.GPUUtilizationThreshold, pods == 0
 	}
 	utilization = max(share(used.MilliCPU, daemons.MilliCPU, has.MilliCPU), share(used.Memory, daemons.Memory, has.Memory))
 	return utilization, options.UtilizationThreshold, pods == 0
+}
+
+func gpuOf(node *cluster.Node) corev1.ResourceName {
+	// Most nodes have no extended resource, and this is asked of every node in every pass.
+	if len(node.Info().Allocatable.ScalarResources) == 0 {
+		return ""
+	}
+	return nodegroup.GPUIn(node.Object().Status.Allocatable)
 }
 
 func (s *pass) evictions(st *site) []*cluster.Pod {

@@ -10,15 +10,13 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"headroom.dev/headroom/pkg/config"
+	"headroom.dev/headroom/pkg/nodegroup"
 )
 
 const (
-	acceleratorLabel                     = "cluster-api/accelerator"
-	resourceNodes    corev1.ResourceName = "nodes"
-	clusterWide                          = "cluster-wide"
+	resourceNodes corev1.ResourceName = "nodes"
+	clusterWide                       = "cluster-wide"
 )
-
-var gpuResources = []corev1.ResourceName{"nvidia.com/gpu", "amd.com/gpu", "habana.ai/gaudi", "gpu.intel.com/xe", "microsoft.com/directx"}
 
 // limit is one bound on a sum over nodes.
 type limit struct {
@@ -116,15 +114,11 @@ func clusterLimits(c config.Limits) []*limit {
 	}
 	for _, kind := range slices.Sorted(maps.Keys(c.GPUs)) {
 		limits = append(limits, quotaLimit(clusterWide, corev1.ResourceName(kind), c.GPUs[kind], func(node *corev1.Node, _ bool) int64 {
-			if node.Labels[acceleratorLabel] != kind {
+			if node.Labels[nodegroup.AcceleratorLabel] != kind {
 				return 0
 			}
 			// Capacity, because a GPU that fails its health check is still paid for.
-			var gpus int64
-			for _, name := range gpuResources {
-				gpus += amountOf(node.Status.Capacity, name)
-			}
-			return gpus
+			return amountOf(node.Status.Capacity, nodegroup.GPUIn(node.Status.Capacity))
 		}))
 	}
 	return limits
