@@ -62,6 +62,21 @@ func TestReplayCountsEvictionsAndPodsThatNeverRan(t *testing.T) {
 	}
 }
 
+// A preference that no node meets changes no choice, but has every pod scored against every node.
+func TestReplayRemembersScoresFaithfully(t *testing.T) {
+	cluster := func(extra string) string {
+		return group{name: "a", nodes: 2, min: 2, max: 9, cpu: "4", memory: "32Gi"}.String() + group{name: "b", nodes: 1, max: 9, cpu: "8", memory: "16Gi"}.String() +
+			strings.ReplaceAll(deployment("web", 1, containers("cpu: 500m, memory: 1Gi")+extra)+deployment("checkout", 1, containers("cpu: 1, memory: 5Gi")+extra),
+				"metadata: {name:", "metadata: {namespace: shop, name:")
+	}
+	trace := syntheticWeek(time.Hour, 0.5)
+	quick := replayOf(t, cluster(""), trace, "--sweep=5")
+	thorough := replayOf(t, cluster(", affinity: {nodeAffinity: {preferredDuringSchedulingIgnoredDuringExecution: [{weight: 1, preference: {matchExpressions: [{key: x, operator: Exists}]}}]}}"), trace, "--sweep=5")
+	if diff := cmp.Diff(thorough, quick, cmpopts.IgnoreUnexported(replay.Result{})); diff != "" || quick[0].Evictions == 0 {
+		t.Errorf("%d evictions; %s", quick[0].Evictions, diff)
+	}
+}
+
 func TestReplayReportIsSelfContainedText(t *testing.T) {
 	report := filepath.Join(t.TempDir(), "report.html")
 	named := writeFile(t, "<img src=x>.yaml", buffer("b", ofWeb+"replicas: 1"))
@@ -134,9 +149,9 @@ func TestExampleTrace(t *testing.T) {
 	}
 }
 
-// BenchmarkReplayWeek replays a week at one-minute steps on some 100 nodes and 1,400 pods.
+// BenchmarkReplayWeek replays a week at one-minute steps on a mean of 100 nodes.
 func BenchmarkReplayWeek(b *testing.B) {
-	trace := writeFile(b, "week.csv", syntheticWeek(time.Minute, 10))
+	trace := writeFile(b, "week.csv", syntheticWeek(time.Minute, 7.6))
 	for _, c := range []struct {
 		name string
 		args []string

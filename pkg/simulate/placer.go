@@ -220,6 +220,16 @@ func (p *Placer) Best(nodes []*cluster.Node) *cluster.Node {
 	return best
 }
 
+// Score returns the score plugins' total for a node taken alone. Such totals rank nodes as Best does
+// for a pod that prefers nothing, since only preferences are scaled against other nodes.
+func (p *Placer) Score(node *cluster.Node) int64 {
+	p.sync()
+	if scores := p.score([]fwk.NodeInfo{node.Info()}); len(scores) > 0 {
+		return scores[0].TotalScore
+	}
+	return 0
+}
+
 // score returns nothing if a plugin fails: any feasible node is then as good a guess as another.
 func (p *Placer) score(infos []fwk.NodeInfo) []fwk.NodePluginScores {
 	s, profile := p.sim, p.known.profile

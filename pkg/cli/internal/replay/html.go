@@ -6,6 +6,8 @@ import (
 	"html/template"
 	"image/color"
 	"io"
+	"math"
+	"strconv"
 	"strings"
 	"time"
 
@@ -17,6 +19,7 @@ import (
 	"gonum.org/v1/plot/vg/draw"
 	"gonum.org/v1/plot/vg/vgsvg"
 
+	"headroom.dev/headroom/pkg/cli/internal/snapshot"
 	"headroom.dev/headroom/pkg/cli/internal/text"
 )
 
@@ -69,10 +72,30 @@ func newChart(x, y string) *plot.Plot {
 	for _, style := range []*plottext.Style{&p.X.Label.TextStyle, &p.Y.Label.TextStyle, &p.X.Tick.Label, &p.Y.Tick.Label} {
 		style.Font = sans
 	}
+	p.X.Tick.Marker, p.Y.Tick.Marker = plot.TickerFunc(roundTicks), plot.TickerFunc(roundTicks)
 	grid := plotter.NewGrid()
 	grid.Vertical.Color, grid.Horizontal.Color = color.Gray{Y: 0xe8}, color.Gray{Y: 0xe8}
 	p.Add(grid)
 	return p
+}
+
+// roundTicks are a few multiples of 1, 2 or 5 times a power of ten, with no needless decimals.
+func roundTicks(low, high float64) (ticks []plot.Tick) {
+	const most = 5
+	least := (high - low) / most
+	step := math.Pow10(int(math.Floor(math.Log10(least))))
+	for _, factor := range []float64{1, 2, 5, 10} {
+		if step*factor >= least {
+			step *= factor
+			break
+		}
+	}
+	for i := range most + 1 {
+		if value := (math.Floor(low/step) + float64(i)) * step; value >= low && value <= high {
+			ticks = append(ticks, plot.Tick{Value: value, Label: strconv.FormatFloat(snapshot.Money(value), 'f', -1, 64)})
+		}
+	}
+	return ticks
 }
 
 // svg draws charts one above the other, with their axes aligned.
@@ -129,7 +152,7 @@ func (r *Report) overTime(p *plot.Plot, result int, colour color.Color, of func(
 	p.Y.Min = 0
 	for _, other := range r.Results {
 		for _, at := range other.timeline {
-			p.Y.Max = max(p.Y.Max, 1, 1.05*float64(of(at)))
+			p.Y.Max = max(p.Y.Max, 5, 1.05*float64(of(at)))
 		}
 	}
 	return line
@@ -145,6 +168,9 @@ func (r *Report) timeTicks(_, _ float64) (ticks []plot.Tick) {
 		}
 	}
 	for t := r.Start.Truncate(step); !t.After(r.End); t = t.Add(step) {
+		if t.Before(r.Start) {
+			continue
+		}
 		layout := "15:04"
 		if t.Truncate(day).Equal(t) {
 			layout = "Mon 2 Jan"

@@ -1,20 +1,16 @@
 package replay
 
 import (
-	"cmp"
-	"context"
 	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	schedulinghelpers "k8s.io/component-helpers/scheduling/corev1"
 	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 
 	"headroom.dev/headroom/pkg/cli/internal/snapshot"
 	"headroom.dev/headroom/pkg/cluster"
-	"headroom.dev/headroom/pkg/plan"
 )
 
 // workload is a traced workload in one world. Its samples are those still to come.
@@ -22,6 +18,9 @@ type workload struct {
 	traced
 	// pods are in order of creation.
 	pods []*pod
+	// class and scores serve the scheduler.
+	class  *cluster.Class
+	scores map[nodeState]int64
 }
 
 // pod is a replica through all of its moves.
@@ -116,34 +115,6 @@ func (w *world) stopWaiting(p *pod, ran bool) {
 	if !ran {
 		w.result.NeverRan++
 	}
-}
-
-// schedule binds what fits, each pod where its scheduler's filters and scores put it.
-func (w *world) schedule(ctx context.Context) {
-	slices.SortStableFunc(w.waiting, func(a, b *pod) int {
-		return cmp.Compare(schedulinghelpers.PodPriority(b.Pod), schedulinghelpers.PodPriority(a.Pod))
-	})
-	leaving := func(node string) bool {
-		return slices.ContainsFunc(w.Input.Leaving, func(l plan.Leaving) bool { return l.Node == node })
-	}
-	// Replicas are alike: where one finds no node, so does the next.
-	full := map[*workload]bool{}
-	w.waiting = slices.DeleteFunc(w.waiting, func(p *pod) bool {
-		node, found := "", false
-		if !full[p.owner] {
-			node, found = w.Simulator.Schedule(ctx, p.Pod, leaving)
-		}
-		if found {
-			w.stopWaiting(p, true)
-			p.Pod = snapshot.Bound(p.Pod, node)
-		} else if p.owner != nil {
-			full[p.owner] = true
-		}
-		if found || p.CreationTimestamp.Time.Equal(w.Input.Now) {
-			w.Model.Set(p.Pod)
-		}
-		return found
-	})
 }
 
 // evict replaces a pod with a pending one.

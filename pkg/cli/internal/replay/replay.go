@@ -113,7 +113,7 @@ func takeWorkloads(s *snapshot.Snapshot, t *trace.Trace) (found []traced, err er
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", s.Objects.Describe(w.Object), err)
 		}
-		replica.Spec.Volumes = nil // No claims are made for the trace's pods.
+		replica.Spec.Volumes, replica.Spec.ResourceClaims = nil, nil // No claims are made for the trace's pods.
 		for _, pod := range w.Pods {
 			s.Objects.Remove(manifest.KeyOf(pod))
 		}

@@ -20,6 +20,7 @@ import (
 	"headroom.dev/headroom/pkg/cli/internal/manifest"
 	"headroom.dev/headroom/pkg/cli/internal/snapshot"
 	"headroom.dev/headroom/pkg/cli/internal/trace"
+	"headroom.dev/headroom/pkg/cluster"
 	"headroom.dev/headroom/pkg/plan"
 )
 
@@ -67,7 +68,7 @@ func newWorld(ctx context.Context, s *snapshot.Snapshot, workloads []traced, opt
 		return nil, err
 	}
 	for _, t := range workloads {
-		w.workloads = append(w.workloads, &workload{traced: t})
+		w.workloads = append(w.workloads, &workload{traced: t, class: cluster.NewClass(t.replica, false), scores: map[nodeState]int64{}})
 	}
 	for _, obj := range manifest.All[client.Object](s.Objects) {
 		w.adopt(obj, slices.ContainsFunc(workloads, func(t traced) bool { return manifest.KeyOf(t.object) == manifest.KeyOf(obj) }))
