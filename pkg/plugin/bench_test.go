@@ -29,30 +29,46 @@ func thousandHolds() (objects []runtime.Object, snapshot hold.Snapshot, closed m
 }
 
 // BenchmarkCycleWithThousandHolds compares scheduling cycles (snapshot, filter, score, assume) with
-// and without the plugin. The two take turns, so that noise falls on both. It leaves out the queue
-// and binding, which cost the same in both and would only shrink the share.
+// and without the plugin. Without it, pods fill the closed nodes, so that both search as far. The two
+// take turns, so that noise falls on both. The queue and binding are left out: they cost the same
+// in both and would only shrink the share.
 func BenchmarkCycleWithThousandHolds(b *testing.B) {
 	objects, snapshot, closed := thousandHolds()
-	r := newRig(b, nil, objects...)
-	r.store.Publish(snapshot)
-	spent := map[string]time.Duration{}
-	for b.Loop() {
-		for _, profile := range []string{plainProfile, v1alpha1.SchedulerName} {
-			p := pod("p", "1").SchedulerName(profile).Obj()
-			start := time.Now()
-			chosen, _ := r.place(p)
-			spent[profile] += time.Since(start)
-			if chosen == "" || (profile != plainProfile && closed[chosen]) {
-				b.Fatalf("profile %s chose node %q", profile, chosen)
-			}
-			r.must(r.sched.Cache.ForgetPod(klog.FromContext(r.ctx), p))
-		}
+	ours := newRig(b, nil, objects...)
+	ours.store.Publish(snapshot)
+	for name := range closed {
+		objects = append(objects, pod(name+"c", "6").Node(name).Obj())
 	}
-	with, without := spent[v1alpha1.SchedulerName].Seconds(), spent[plainProfile].Seconds()
-	b.ReportMetric(float64(b.N)/with, "pods/s")
-	b.ReportMetric(float64(b.N)/without, "plain-pods/s")
-	b.ReportMetric(100*(1-without/with), "%-throughput-lost")
+	plain := newRig(b, nil, objects...)
+
+	for name, request := range map[string]string{"rival": "", "consumer": "job-n2"} {
+		b.Run(name, func(b *testing.B) {
+			ours.TB, plain.TB = b, b
+			cycles := func(r *rig, profile string) float64 {
+				start := time.Now()
+				for range turn {
+					p := pod("p", "1").SchedulerName(profile).Annotation(consume, request).Obj()
+					if chosen, _ := r.place(p); chosen == "" || closed[chosen] {
+						b.Fatalf("profile %s chose node %q", profile, chosen)
+					}
+					r.must(r.sched.Cache.ForgetPod(klog.FromContext(r.ctx), p))
+				}
+				return time.Since(start).Seconds()
+			}
+			var with, without float64
+			for b.Loop() {
+				without += cycles(plain, plainProfile)
+				with += cycles(ours, v1alpha1.SchedulerName)
+			}
+			b.ReportMetric(float64(b.N*turn)/with, "pods/s")
+			b.ReportMetric(float64(b.N*turn)/without, "plain-pods/s")
+			b.ReportMetric(100*(1-without/with), "%-throughput-lost")
+		})
+	}
 }
+
+// turn is how many pods one scheduler places before the other does.
+const turn = 5
 
 // BenchmarkPublishThousandHolds is what the plugin adds to each planning pass.
 func BenchmarkPublishThousandHolds(b *testing.B) {

@@ -2,6 +2,7 @@ package plugin
 
 import (
 	"fmt"
+	"slices"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
@@ -19,10 +20,13 @@ type cycle struct {
 	shape      *shape
 	priority   int32
 	controller types.UID
-	// topOwner answers for this pod alone, and looks it up once.
-	topOwner func(*corev1.Pod) types.UID
-	// byOwner is view.consumesByOwner, taken before any verdict so that a later change shows.
-	byOwner bool
+	// owner is view.consumingOwner, looked up once.
+	owner    types.UID
+	consumes []*holder
+	basics   basics
+	isBasic  bool
+	// moving is true if some node has room for replacements from the pod's controller.
+	moving bool
 	// preempting is set in the copies with which preemption tries out victims.
 	preempting bool
 	// rejection is shared by all copies.
@@ -44,11 +48,11 @@ func (p *plugin) beginCycle(state fwk.CycleState, pod *corev1.Pod) *cycle {
 		controller: controllerOf(pod),
 		rejection:  &sync.Once{},
 	}
-	if len(v.owners) > 0 && v.snapshot.TopOwner != nil {
-		top := v.snapshot.TopOwner(pod)
-		c.topOwner = func(*corev1.Pod) types.UID { return top }
-		c.byOwner = v.owners.Has(top)
-	}
+	c.owner = v.consumingOwner(pod)
+	c.consumes = v.consumedBy(pod, c.owner)
+	c.basics.add(portion{c.shape, 1})
+	c.isBasic = c.shape.isBasic()
+	c.moving = v.moving.Has(c.controller)
 	state.Write(stateKey, c)
 	return c
 }
@@ -73,21 +77,15 @@ func (c *cycle) owns(cl *claim) bool {
 	case cl.holder == nil:
 		return cl.controller != "" && cl.controller == c.controller
 	default:
-		return cl.holder.consumers.Match(c.pod, c.topOwner) && cl.holder.mayUse(c.pod, cl.podSet)
+		return slices.Contains(c.consumes, cl.holder) && cl.holder.mayUse(c.pod, cl.podSet)
 	}
 }
 
 // others appends to buffer what is left of the node's claims that count and are not for this pod.
 // own is true if some room is left that is for it.
 func (c *cycle) others(buffer []portion, n *nodeClaims, node fwk.NodeInfo, counts func(*claim) bool) (_ []portion, own bool) {
-	remaining := n.remaining(node, c.view.snapshot.TopOwner)
-	for i := range n.claims {
-		cl := &n.claims[i]
-		left := cl.portion
-		if remaining != nil {
-			left.count = remaining[i]
-		}
-		switch {
+	for i, left := range n.left(node, c.view.snapshot.TopOwner) {
+		switch cl := &n.claims[i]; {
 		case left.count == 0 || !counts(cl):
 		case c.owns(cl):
 			own = true
@@ -96,4 +94,33 @@ func (c *cycle) others(buffer []portion, n *nodeClaims, node fwk.NodeInfo, count
 		}
 	}
 	return buffer, own
+}
+
+// binds reports whether the pod has to respect a claim of somebody else's.
+func (c *cycle) binds(cl *claim) bool { return cl.enforced && cl.priority >= c.priority }
+
+// takesHeldRoom reports whether the pod needs room on the node that it may not have.
+func (c *cycle) takesHeldRoom(n *nodeEntry, node fwk.NodeInfo) bool {
+	if c.isBasic && c.basics.fitsBeside(&n.held, node) {
+		return false
+	}
+	var buffer [usualPortions]portion
+	held, _ := c.others(buffer[:0], n.nodeClaims, node, c.binds)
+	return intrudes(c.shape, held, node)
+}
+
+// effect reports whether the node has room of the pod's own, and whether the pod would break any
+// other room there. A chunk that is already broken does not count, so later pods follow the first.
+func (c *cycle) effect(name string, node fwk.NodeInfo) (own, breaks bool) {
+	n, claimed := c.view.nodes[name]
+	if !claimed {
+		return false, false
+	}
+	mayOwn := n.holds() && (c.moving || slices.ContainsFunc(c.consumes, func(h *holder) bool { return h.nodes.Has(name) }))
+	if !mayOwn && c.isBasic && c.basics.fitsBeside(&n.claimed, node) {
+		return false, false
+	}
+	var buffer [usualPortions]portion
+	others, own := c.others(buffer[:0], n.nodeClaims, node, func(*claim) bool { return true })
+	return own, intrudes(c.shape, trim(others, node), node)
 }

@@ -2,6 +2,7 @@ package plugin
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -18,7 +19,7 @@ const (
 
 func (p *plugin) PreFilter(_ context.Context, state fwk.CycleState, pod *corev1.Pod, _ []fwk.NodeInfo) (*fwk.PreFilterResult, *fwk.Status) {
 	// A DaemonSet's pod has no other node to go to, and a booked node is not ready without it.
-	if c := p.beginCycle(state, pod); !c.view.enforced || isDaemon(pod) {
+	if c := p.beginCycle(state, pod); (!c.view.held && c.view.awaited == nil) || isDaemon(pod) {
 		return nil, fwk.NewStatus(fwk.Skip)
 	}
 	return nil, nil
@@ -76,15 +77,13 @@ func (p *plugin) objection(c *cycle, node fwk.NodeInfo) string {
 		return reasonArriving
 	}
 	n := c.view.nodes[node.Node().Name]
-	if n == nil || n.enforced == 0 {
+	if !n.holds() {
 		return ""
 	}
-	binds := func(cl *claim) bool { return cl.enforced && cl.priority >= c.priority }
-	if cl := n.exclusive; cl != nil && binds(cl) && !cl.holder.consumers.Match(c.pod, c.topOwner) {
+	if cl := n.exclusive; cl != nil && c.binds(cl) && !slices.Contains(c.consumes, cl.holder) {
 		return reasonExclusive
 	}
-	var buffer [usualPortions]portion
-	if held, _ := c.others(buffer[:0], n, node, binds); intrudes(c.shape, held, node) {
+	if c.takesHeldRoom(&n, node) {
 		return reasonHeld
 	}
 	return ""

@@ -53,6 +53,13 @@ func TestFilter(t *testing.T) {
 		"only a strictly higher priority takes held room": {holding(held(job, 0, "n", 4)), []step{
 			{pod("a", "1").Priority(0).Obj(), reasonHeld}, {pod("b", "1").Priority(1).Obj(), ""},
 		}},
+		"a pod may outrank one hold and not another": {
+			holding(held(job, 0, "n", 2), hold.Hold{Set: booking("vip", pod("", "4")), Node: "n", Count: 1, Priority: 5, Enforced: true}),
+			[]step{{pod("a", "4").Priority(5).Obj(), ""}, {pod("b", "1").Priority(5).Obj(), reasonHeld}},
+		},
+		"a PodGroup's members use its room": {holding(held(gangIn(v1alpha1.PhaseProvisioned).Sets[0], 0, "n", 8)), []step{
+			{pod("a", "1").Label(gangLabel, "other").Obj(), reasonHeld}, {pod("b", "1").Label(gangLabel, "g").Obj(), ""},
+		}},
 		"the capped priority counts, not the template's": {
 			holding(held(booking("job", pod("", "8").Priority(1000)), 0, "n", 1)), []step{{pod("a", "1").Priority(1).Obj(), ""}},
 		},
@@ -202,6 +209,14 @@ func TestHeldRoomCountsAsUpstreamCountsPods(t *testing.T) {
 			verdicts[want]++
 			if got := intrudes(shapeOf(p), portions, actual); got != want {
 				t.Fatalf("intrudes = %t for %+v on %s, which would be %s", got, shapeOf(p), actual, occupied)
+			}
+			var asked, sum basics
+			asked.add(portion{shapeOf(p), 1})
+			for _, held := range portions {
+				sum.add(held)
+			}
+			if shapeOf(p).isBasic() && asked.fitsBeside(&sum, actual) == want {
+				t.Fatalf("the shortcut differs for %+v on %s, which would be %s", shapeOf(p), actual, occupied)
 			}
 		}
 	}

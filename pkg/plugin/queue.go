@@ -18,8 +18,8 @@ import (
 
 // rejection is a pod that Filter turned away from some node.
 type rejection struct {
-	pod     *corev1.Pod
-	byOwner bool
+	pod   *corev1.Pod
+	owner types.UID
 }
 
 // awaitRelease has the cycle's pod tried again when the holds change. Holds live in memory and
@@ -28,7 +28,7 @@ func (p *plugin) awaitRelease(c *cycle) {
 	p.mu.Lock()
 	current := p.view.Load() == c.view
 	if current {
-		p.rejected[c.pod.UID] = rejection{c.pod, c.byOwner}
+		p.rejected[c.pod.UID] = rejection{c.pod, c.owner}
 	}
 	p.mu.Unlock()
 	if !current {
@@ -46,7 +46,7 @@ func (p *plugin) load(snapshot *hold.Snapshot) {
 	p.mu.Lock()
 	p.view.Store(next)
 	for uid, r := range p.rejected {
-		if changed || r.byOwner != next.consumesByOwner(r.pod) {
+		if changed || r.owner != next.consumingOwner(r.pod) {
 			wake[string(uid)] = r.pod
 			delete(p.rejected, uid)
 		}
@@ -115,7 +115,7 @@ func (p *plugin) afterRoomFreed(_ klog.Logger, _ *corev1.Pod, oldObj, newObj any
 		return fwk.Queue, err
 	}
 	n := p.view.Load().nodes[cmp.Or(old.Spec.NodeName, old.Status.NominatedNodeName)]
-	return queueIf(n != nil && n.enforced > 0), nil
+	return queueIf(n.holds()), nil
 }
 
 func afterMemberBound(_ klog.Logger, pod *corev1.Pod, oldObj, newObj any) (fwk.QueueingHint, error) {

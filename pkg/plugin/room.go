@@ -17,6 +17,30 @@ type shape struct {
 	ports   []corev1.ContainerPort
 }
 
+// basics are the resources that most pods ask for, and nothing else.
+type basics struct{ cpu, memory, storage, pods int64 }
+
+func (b *basics) add(p portion) {
+	b.cpu += p.count * p.shape.of(corev1.ResourceCPU)
+	b.memory += p.count * p.shape.of(corev1.ResourceMemory)
+	b.storage += p.count * p.shape.of(corev1.ResourceEphemeralStorage)
+	b.pods += p.count
+}
+
+// fitsBeside reports whether the node has room for both b and other.
+func (b *basics) fitsBeside(other *basics, node fwk.NodeInfo) bool {
+	allocatable, requested := node.GetAllocatable(), node.GetRequested()
+	return b.cpu+other.cpu <= allocatable.GetMilliCPU()-requested.GetMilliCPU() &&
+		b.memory+other.memory <= allocatable.GetMemory()-requested.GetMemory() &&
+		b.pods+other.pods <= int64(allocatable.GetAllowedPodNumber()-len(node.GetPods())) &&
+		(b.storage+other.storage == 0 || b.storage+other.storage <= allocatable.GetEphemeralStorage()-requested.GetEphemeralStorage())
+}
+
+// isBasic reports whether basics describe the whole shape.
+func (s *shape) isBasic() bool {
+	return len(s.ports) == 0 && !slices.ContainsFunc(s.amounts, func(a amount) bool { return schedutil.IsScalarResourceName(a.name) })
+}
+
 // amount is in the scheduler's units: millicores of CPU, and whole units of everything else.
 type amount struct {
 	name  corev1.ResourceName

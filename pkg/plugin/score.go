@@ -22,16 +22,9 @@ func (p *plugin) Score(_ context.Context, state fwk.CycleState, _ *corev1.Pod, n
 		return 0, fwk.AsStatus(err)
 	}
 	name, weights := node.Node().Name, &p.args.Weights
-	own, breaks := false, false
-	if n := c.view.nodes[name]; n != nil {
-		var buffer [usualPortions]portion
-		var others []portion
-		others, own = c.others(buffer[:0], n, node, func(*claim) bool { return true })
-		// A chunk that an earlier pod broke cannot be broken again, so later pods follow that pod.
-		breaks = intrudes(c.shape, trim(others, node), node)
-	}
+	own, breaks := c.effect(name, node)
 
-	points := int64(*weights.Packing) * fullness(c.shape, node)
+	points := int64(*weights.Packing) * fullness(&c.basics, node)
 	if own {
 		points += int64(*weights.OwnRoom) * fwk.MaxScore
 	}
@@ -47,7 +40,7 @@ func (p *plugin) Score(_ context.Context, state fwk.CycleState, _ *corev1.Pod, n
 func (p *plugin) ScoreExtensions() fwk.ScoreExtensions { return nil }
 
 // fullness is the mean share of the node's CPU and memory in use once the pod is there, to MaxScore.
-func fullness(pod *shape, node fwk.NodeInfo) int64 {
+func fullness(pod *basics, node fwk.NodeInfo) int64 {
 	share := func(used, allocatable int64) int64 {
 		if used >= allocatable {
 			return fwk.MaxScore
@@ -55,6 +48,6 @@ func fullness(pod *shape, node fwk.NodeInfo) int64 {
 		return used * fwk.MaxScore / allocatable
 	}
 	requested, allocatable := node.GetRequested(), node.GetAllocatable()
-	return (share(requested.GetMilliCPU()+pod.of(corev1.ResourceCPU), allocatable.GetMilliCPU()) +
-		share(requested.GetMemory()+pod.of(corev1.ResourceMemory), allocatable.GetMemory())) / 2
+	return (share(requested.GetMilliCPU()+pod.cpu, allocatable.GetMilliCPU()) +
+		share(requested.GetMemory()+pod.memory, allocatable.GetMemory())) / 2
 }
