@@ -75,7 +75,7 @@ func (n *nodeClaims) drawnOn(pod *corev1.Pod, left []portion, topOwner func(*cor
 	for i := range n.enforced {
 		c := &n.claims[i]
 		if left[i].count > 0 && c.consumable() && c.holder.consumers.Match(pod, topOwner) &&
-			!c.holder.consumers.Counted(pod) && c.holder.mayUse(pod, c.podSet) {
+			!c.holder.consumers.Counted(pod) && c.holder.resembles(pod, c.podSet) {
 			return i
 		}
 	}
@@ -89,12 +89,7 @@ func (c *claim) consumable() bool {
 	return c.holder != nil && (c.holder.set.Spec.Mode != v1alpha1.ModeSpare || c.holder.set.Spec.OneShot)
 }
 
-// mayUse reports whether a consumer may take the room of one pod set. It keeps to the pod sets that
-// it resembles while they hold any room, so that a driver does not land in a worker's place.
-func (h *holder) mayUse(consumer *corev1.Pod, podSet int) bool {
-	if len(h.placed) == 1 {
-		return true
-	}
-	own := h.consumers.PodSets(consumer)
-	return slices.Contains(own, podSet) || !slices.ContainsFunc(own, func(i int) bool { return h.placed[i] })
+// resembles reports whether a consumer is taken to belong to one of the holder's pod sets.
+func (h *holder) resembles(consumer *corev1.Pod, podSet int) bool {
+	return len(h.shapes) == 1 || slices.Contains(h.consumers.PodSets(consumer), podSet)
 }

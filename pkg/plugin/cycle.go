@@ -9,6 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 	fwk "k8s.io/kube-scheduler/framework"
+
+	"headroom.dev/headroom/apis/headroom/v1alpha1"
 )
 
 const stateKey fwk.StateKey = Name
@@ -27,6 +29,8 @@ type cycle struct {
 	isBasic  bool
 	// moving is true if some node has room for replacements from the pod's controller.
 	moving bool
+	// refused is true if an earlier cycle found no node.
+	refused bool
 	// preempting is set in the copies with which preemption tries out victims.
 	preempting bool
 	// rejection is shared by all copies.
@@ -46,6 +50,7 @@ func (p *plugin) beginCycle(state fwk.CycleState, pod *corev1.Pod) *cycle {
 		shape:      shapeOf(pod),
 		priority:   corev1helpers.PodPriority(pod),
 		controller: controllerOf(pod),
+		refused:    wasRefused(pod),
 		rejection:  &sync.Once{},
 	}
 	c.owner = v.consumingOwner(pod)
@@ -77,7 +82,7 @@ func (c *cycle) owns(cl *claim) bool {
 	case cl.holder == nil:
 		return cl.controller != "" && cl.controller == c.controller
 	default:
-		return slices.Contains(c.consumes, cl.holder) && cl.holder.mayUse(c.pod, cl.podSet)
+		return slices.Contains(c.consumes, cl.holder) && cl.holder.resembles(c.pod, cl.podSet)
 	}
 }
 
@@ -96,8 +101,23 @@ func (c *cycle) others(buffer []portion, n *nodeClaims, node fwk.NodeInfo, count
 	return buffer, own
 }
 
-// binds reports whether the pod has to respect a claim of somebody else's.
-func (c *cycle) binds(cl *claim) bool { return cl.enforced && cl.priority >= c.priority }
+// binds reports whether the pod has to respect a claim that is not for it.
+//
+// A consumer first keeps to its own pod set, so that a driver does not land in a worker's place.
+// Once that has failed, all of a provisioned booking is open to it: the planner adds no node for
+// a consumer that would fit there.
+func (c *cycle) binds(cl *claim) bool {
+	if c.refused && slices.Contains(c.consumes, cl.holder) && cl.holder.set.Status.Phase == v1alpha1.PhaseProvisioned {
+		return false
+	}
+	return cl.enforced && cl.priority >= c.priority
+}
+
+func wasRefused(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodScheduled && c.Reason == corev1.PodReasonUnschedulable
+	})
+}
 
 // takesHeldRoom reports whether the pod needs room on the node that it may not have.
 func (c *cycle) takesHeldRoom(n *nodeEntry, node fwk.NodeInfo) bool {

@@ -25,6 +25,10 @@ import (
 func TestFilter(t *testing.T) {
 	job := booking("job", pod("", "2"))
 	consumer := func(name, cpu string) *corev1.Pod { return pod(name, cpu).Annotation(consume, "job").Obj() }
+	refused := func(p *corev1.Pod) *corev1.Pod {
+		p.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: corev1.PodReasonUnschedulable}}
+		return p
+	}
 	counted := with(job, func(s *v1alpha1.VirtualPodSet) {
 		s.Status.Consumers = []v1alpha1.Consumers{{Pods: []string{hold.Digest(consumer("c", "2"))}}}
 	})
@@ -83,7 +87,14 @@ func TestFilter(t *testing.T) {
 		"a driver stays out of a worker's place": {holding(held(mixed, 0, "elsewhere", 1), held(mixed, 1, "n", 2)), []step{
 			{consumer("driver", "2"), reasonHeld}, {consumer("worker", "4"), ""},
 		}},
-		"a consumer whose pod set is used up may take the rest": {holding(held(mixed, 1, "n", 2)), []step{{consumer("driver", "2"), ""}}},
+		"a refused consumer may take the rest of its booking, and no other": {
+			holding(held(mixed, 1, "n", 1), held(booking("other", pod("", "4")), 0, "n", 1)),
+			[]step{{refused(consumer("huge", "5")), reasonHeld}, {refused(consumer("driver", "2")), ""}},
+		},
+		"a refused consumer waits for a booking that is not complete": {
+			holding(held(with(mixed, func(s *v1alpha1.VirtualPodSet) { s.Status.Phase = v1alpha1.PhaseGranted }), 1, "n", 2)),
+			[]step{{refused(consumer("driver", "2")), reasonHeld}},
+		},
 		"a reservation that refills does not shrink by pods that run": {holding(held(web, 0, "n", 1)), []step{
 			{pod("w", "4").Label("app", "web").Obj(), ""}, {pod("a", "1").Obj(), reasonHeld}, {pod("x", "4").Label("app", "web").Obj(), ""},
 		}},

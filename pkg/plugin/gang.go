@@ -2,7 +2,6 @@ package plugin
 
 import (
 	"context"
-	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -32,12 +31,17 @@ func (p *plugin) PreEnqueue(_ context.Context, pod *corev1.Pod) *fwk.Status {
 		delete(p.gated, pod.UID)
 		return nil
 	}
-	message := fmt.Sprintf("waiting until PodGroup %q exists, has minMember pods and has room for all of them", gang)
-	if _, known := p.gated[pod.UID]; !known {
-		p.handle.EventRecorder().Eventf(pod, nil, corev1.EventTypeNormal, reasonGated, "Scheduling", "%s", message)
+	if _, known := p.gated[pod.UID]; !known && p.leading {
+		p.announce(pod)
 	}
 	p.gated[pod.UID] = pod
-	return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, message)
+	return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "waiting for PodGroup "+gang)
+}
+
+// announce says why a member waits, since a pod outside the queue gets no condition.
+func (p *plugin) announce(member *corev1.Pod) {
+	p.handle.EventRecorder().Eventf(member, nil, corev1.EventTypeNormal, reasonGated, "Scheduling",
+		"waiting until PodGroup %q exists, has minMember pods and has room for all of them", hold.GangOf(member))
 }
 
 // admits reports whether members of a PodGroup may be scheduled. Without a live booking that is so

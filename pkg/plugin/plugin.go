@@ -37,6 +37,8 @@ type plugin struct {
 	mu       sync.Mutex
 	rejected map[types.UID]rejection
 	gated    map[types.UID]*corev1.Pod
+	// leading is set by the first snapshot. A standby replica gets none, but fills its queue too.
+	leading bool
 }
 
 var (
@@ -104,6 +106,7 @@ func (p *plugin) SignPod(_ context.Context, pod *corev1.Pod) ([]fwk.SignFragment
 		{Key: "v1.Pod.Spec.NodeSelector", Value: pod.Spec.NodeSelector},
 		{Key: "headroom.Controller", Value: controllerOf(pod)},
 		{Key: "headroom.ProvisioningRequest", Value: hold.RequestOf(pod)},
+		{Key: "headroom.Refused", Value: wasRefused(pod)},
 		{Key: "headroom.Requests", Value: requests},
 		{Key: "headroom.HostPorts", Value: s.ports},
 	}, nil

@@ -55,8 +55,11 @@ func (p *plugin) load(snapshot *hold.Snapshot) {
 		if p.admits(next, gangKey(pod)) {
 			wake[string(uid)] = pod
 			delete(p.gated, uid)
+		} else if !p.leading {
+			p.announce(pod)
 		}
 	}
+	p.leading = true
 	p.mu.Unlock()
 
 	// The queue calls PreEnqueue from inside Activate, so mu must be free.
@@ -104,7 +107,7 @@ func (p *plugin) EventsToRegister(context.Context) ([]fwk.ClusterEventWithHint, 
 		{Event: fwk.ClusterEvent{Resource: fwk.Node, ActionType: fwk.Add | fwk.UpdateNodeAllocatable}},
 		{Event: fwk.ClusterEvent{Resource: fwk.AssignedPod, ActionType: fwk.Delete | fwk.UpdatePodScaleDown}, QueueingHintFn: p.afterRoomFreed},
 		{Event: fwk.ClusterEvent{Resource: fwk.AssignedPod, ActionType: fwk.Add}, QueueingHintFn: afterMemberBound},
-		{Event: fwk.ClusterEvent{Resource: fwk.TargetPod, ActionType: fwk.Update}, QueueingHintFn: afterOwnChange},
+		{Event: fwk.ClusterEvent{Resource: fwk.TargetPod, ActionType: fwk.Update}, QueueingHintFn: p.afterOwnChange},
 	}, nil
 }
 
@@ -126,11 +129,16 @@ func afterMemberBound(_ klog.Logger, pod *corev1.Pod, oldObj, newObj any) (fwk.Q
 	return queueIf(hold.GangOf(pod) != "" && gangKey(pod) == gangKey(bound)), nil
 }
 
-// afterOwnChange retries a pod that has shrunk or may have become a consumer.
-func afterOwnChange(_ klog.Logger, _ *corev1.Pod, oldObj, newObj any) (fwk.QueueingHint, error) {
+// afterOwnChange retries a pod that has shrunk or may have become a consumer, and a consumer to
+// which its first refusal opens other pod sets.
+func (p *plugin) afterOwnChange(_ klog.Logger, _ *corev1.Pod, oldObj, newObj any) (fwk.QueueingHint, error) {
 	old, pod, err := schedutil.As[*corev1.Pod](oldObj, newObj)
 	if err != nil || old == nil || pod == nil {
 		return fwk.Queue, err
+	}
+	if v := p.view.Load(); wasRefused(pod) && !wasRefused(old) &&
+		slices.ContainsFunc(v.consumedBy(pod, v.consumingOwner(pod)), func(h *holder) bool { return len(h.shapes) > 1 }) {
+		return fwk.Queue, nil
 	}
 	now := shapeOf(pod)
 	shrunk := slices.ContainsFunc(shapeOf(old).amounts, func(a amount) bool { return now.of(a.name) < a.value })

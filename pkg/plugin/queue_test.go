@@ -96,6 +96,21 @@ func TestUnchangedHoldsWakeNobody(t *testing.T) {
 	}
 }
 
+func TestOnlyTheLeaderSaysThatAMemberWaitsAndOnlyOnce(t *testing.T) {
+	r, member := newRig(t, nil), pod("member", "1").Label(gangLabel, "g").Obj()
+	r.plugin.PreEnqueue(r.ctx, member)
+	if len(r.events.Events) > 0 {
+		t.Fatalf("a standby replica said %q", <-r.events.Events)
+	}
+	for range 2 {
+		r.store.Publish(hold.Snapshot{})
+		r.plugin.PreEnqueue(r.ctx, member)
+	}
+	if count := len(r.events.Events); count != 1 {
+		t.Errorf("got %d events, want 1", count)
+	}
+}
+
 func TestDeletedPodsAreForgotten(t *testing.T) {
 	r := newRig(t, nil, node("n", 8), pod("rival", "2").Obj(), pod("member", "1").Label(gangLabel, "g").Obj())
 	r.store.Publish(holding(held(booking("job", pod("", "8")), 0, "n", 1)))

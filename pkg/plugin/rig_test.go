@@ -49,12 +49,14 @@ type rig struct {
 	sched    *scheduler.Scheduler
 	snapshot *schedcache.Snapshot
 	plugin   *plugin
+	events   *events.FakeRecorder
 }
 
 func newRig(t testing.TB, args *configv1.HeadroomArgs, objects ...runtime.Object) *rig {
 	t.Helper()
 	r := &rig{TB: t, store: hold.NewStore(), client: fake.NewClientset(objects...), snapshot: schedcache.NewEmptySnapshot()}
 	r.ctx = klog.NewContext(t.Context(), klog.Logger{}.V(1))
+	r.events = events.NewFakeRecorder(1000)
 	r.client.PrependReactor("create", "pods", r.bind)
 
 	defaults, err := latest.Default()
@@ -75,7 +77,7 @@ func newRig(t testing.TB, args *configv1.HeadroomArgs, objects ...runtime.Object
 
 	factory := informers.NewSharedInformerFactory(r.client, 0)
 	r.sched, err = scheduler.New(r.ctx, r.client, factory, nil,
-		func(string) events.EventRecorderLogger { return &events.FakeRecorder{} },
+		func(string) events.EventRecorderLogger { return r.events },
 		scheduler.WithProfiles(ours, plain), scheduler.WithNodeInfoSnapshot(r.snapshot),
 		scheduler.WithFrameworkOutOfTreeRegistry(frameworkruntime.Registry{
 			Name: func(ctx context.Context, args runtime.Object, handle fwk.Handle) (fwk.Plugin, error) {

@@ -43,8 +43,6 @@ type holder struct {
 	set       *v1alpha1.VirtualPodSet
 	consumers hold.Consumers
 	shapes    []*shape
-	// placed says which pod sets hold room on some node.
-	placed []bool
 	// nodes are those where it has an enforced claim.
 	nodes sets.Set[string]
 }
@@ -64,7 +62,6 @@ func newView(s *hold.Snapshot, previous *view) *view {
 	}
 	for _, h := range s.Holds {
 		owner := v.holderOf(h.Set, previous)
-		owner.placed[h.PodSet] = true
 		v.addClaim(h.Node, claim{
 			portion:  portion{owner.shapes[h.PodSet], int64(h.Count)},
 			priority: h.Priority, enforced: h.Enforced, holder: owner, podSet: h.PodSet,
@@ -108,7 +105,7 @@ func (v *view) holderOf(set *v1alpha1.VirtualPodSet, previous *view) *holder {
 	if h := v.holders[set.UID]; h != nil {
 		return h
 	}
-	h := &holder{set: set, consumers: hold.ConsumersOf(set), placed: make([]bool, len(set.Spec.PodSets)), nodes: sets.New[string]()}
+	h := &holder{set: set, consumers: hold.ConsumersOf(set), nodes: sets.New[string]()}
 	if old := previous.holders[set.UID]; old != nil && old.set.Generation == set.Generation {
 		h.shapes = old.shapes
 	} else {
@@ -216,7 +213,7 @@ func sameClaim(a, b claim) bool {
 		return a.holder == b.holder
 	}
 	return a.holder.set.UID == b.holder.set.UID && a.holder.set.Generation == b.holder.set.Generation &&
-		slices.Equal(a.holder.placed, b.holder.placed)
+		a.holder.set.Status.Phase == b.holder.set.Status.Phase
 }
 
 // consumingOwner returns the pod's top-level owner if its pods consume some booking, or else "".

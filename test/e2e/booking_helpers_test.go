@@ -20,47 +20,47 @@ import (
 	"headroom.dev/headroom/test/sandbox/sandboxtest"
 )
 
-// poolQuiet is how long a pool is watched for something that must not happen.
-const poolQuiet = 2 * time.Second
+// arenaQuiet is how long an arena is watched for something that must not happen.
+const arenaQuiet = 2 * time.Second
 
-// pool is one scenario's part of a shared sandbox: a namespace, and nodes that only its pods select.
-type pool struct {
+// arena is one scenario's part of a shared sandbox: a namespace, and nodes that only its pods select.
+type arena struct {
 	*sandboxtest.Env
 	name string
 }
 
-// runPools runs scenarios side by side. Each one's name is also that of its first group.
-func runPools(t *testing.T, env *sandboxtest.Env, scenarios map[string]func(pool)) {
+// runArenas runs scenarios side by side. Each one's name is also that of its first group.
+func runArenas(t *testing.T, env *sandboxtest.Env, scenarios map[string]func(arena)) {
 	for name, scenario := range scenarios {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			scenario(pool{sandboxtest.Use(t, env.Sandbox), name})
+			scenario(arena{sandboxtest.Use(t, env.Sandbox), name})
 		})
 	}
 }
 
-// group creates the pool's group of nodes that have exactly this many CPUs free.
-func (p pool) group(cpus string, replicas, maximum int32) []corev1.Node {
+// group creates the arena's group of nodes that have exactly this many CPUs free.
+func (p arena) group(cpus string, replicas, maximum int32) []corev1.Node {
 	p.T.Helper()
 	p.add(sandbox.Group{Name: p.name, Type: cloud.Exact(cpus, "32Gi"), Replicas: replicas, Max: maximum})
 	return p.WaitNodes(p.name, int(replicas))
 }
 
-func (p pool) add(g sandbox.Group) {
+func (p arena) add(g sandbox.Group) {
 	p.T.Helper()
 	g.Labels = map[string]string{"pool": p.name}
 	p.MachineSet(g)
 }
 
-// pod returns a template for this pool and a scheduler.
-func (p pool) pod(cpu, scheduler string) corev1.PodTemplateSpec {
+// pod returns a template for this arena and a scheduler.
+func (p arena) pod(cpu, scheduler string) corev1.PodTemplateSpec {
 	template := sandbox.Pod(cpu, "1Gi")
 	template.Spec.NodeSelector = map[string]string{"pool": p.name}
 	template.Spec.SchedulerName = scheduler
 	return template
 }
 
-func (p pool) allowReservations() {
+func (p arena) allowReservations() {
 	p.T.Helper()
 	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: p.Namespace}}
 	p.Update(namespace, func() { namespace.Labels[v1alpha1.ReservationsLabel] = v1alpha1.ReservationsAllowed })
@@ -79,7 +79,7 @@ func atomicRequest(name string, count int32) *autoscalingv1.ProvisioningRequest 
 }
 
 // book makes an atomic request named "job" and waits until it is provisioned.
-func (p pool) book(count int32, template corev1.PodTemplateSpec) *autoscalingv1.ProvisioningRequest {
+func (p arena) book(count int32, template corev1.PodTemplateSpec) *autoscalingv1.ProvisioningRequest {
 	p.T.Helper()
 	request := atomicRequest("job", count)
 	p.PodTemplate("job", template)
@@ -89,20 +89,20 @@ func (p pool) book(count int32, template corev1.PodTemplateSpec) *autoscalingv1.
 }
 
 // consume runs a Job whose pods name the request "job", and waits until all of them run.
-func (p pool) consume(name string, count int32, template corev1.PodTemplateSpec) []corev1.Pod {
+func (p arena) consume(name string, count int32, template corev1.PodTemplateSpec) []corev1.Pod {
 	p.T.Helper()
 	template.Annotations = map[string]string{autoscalingv1.ConsumeAnnotation: "job"}
 	p.Job(name, count, template)
 	return p.WaitRunning(name, int(count))
 }
 
-func (p pool) waitTrue(object client.Object, condition string) metav1.Condition {
+func (p arena) waitTrue(object client.Object, condition string) metav1.Condition {
 	p.T.Helper()
 	return p.WaitCondition(object, condition, metav1.ConditionTrue)
 }
 
 // waitProgress waits until a request reports progress, such as "6 of 8", and is never provisioned before.
-func (p pool) waitProgress(request *autoscalingv1.ProvisioningRequest, progress string) {
+func (p arena) waitProgress(request *autoscalingv1.ProvisioningRequest, progress string) {
 	p.T.Helper()
 	p.Eventually("the request to report "+progress, func() error {
 		c := p.Condition(request, autoscalingv1.Provisioned)
@@ -117,9 +117,9 @@ func (p pool) waitProgress(request *autoscalingv1.ProvisioningRequest, progress 
 }
 
 // stays checks for a while that a group keeps its size and that no pod of the app is bound.
-func (p pool) stays(replicas int32, unboundApp string) {
+func (p arena) stays(replicas int32, unboundApp string) {
 	p.T.Helper()
-	p.Consistently("nothing moves", poolQuiet, func() error {
+	p.Consistently("nothing moves", arenaQuiet, func() error {
 		return errors.Join(sandboxtest.Equal(p.Replicas(p.name), replicas), sandboxtest.Equal(hostsOf(p.AppPods(unboundApp)).Len(), 0))
 	})
 }
@@ -132,7 +132,7 @@ func hostsOf(pods []corev1.Pod) sets.Set[string] {
 	return hosts.Delete("")
 }
 
-func (p pool) expectHosts(pods []corev1.Pod, nodes ...corev1.Node) {
+func (p arena) expectHosts(pods []corev1.Pod, nodes ...corev1.Node) {
 	p.T.Helper()
 	want := sets.New[string]()
 	for _, node := range nodes {

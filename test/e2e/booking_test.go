@@ -22,11 +22,12 @@ import (
 func TestBookings(t *testing.T) {
 	env := sandboxtest.Start(t, sandbox.Options{Parts: sandbox.Full})
 	env.Configure("")
-	runPools(t, env, map[string]func(pool){
+	runArenas(t, env, map[string]func(arena){
 		"driver-and-workers":    bookDriverAndWorkers,
-		"rival-under-headroom":  func(p pool) { bookAgainstRival(p, v1alpha1.SchedulerName) },
+		"rival-under-headroom":  func(p arena) { bookAgainstRival(p, v1alpha1.SchedulerName) },
 		"rival-under-default":   bookAndLoseRoom,
 		"rival-waiting-already": bookAheadOfPendingRival,
+		"larger-than-booked":    bookForLargerPods,
 		"exclusive":             bookExclusively,
 		"six-of-eight":          bookAndGiveBack,
 		"another-group":         bookOnAnotherGroup,
@@ -35,7 +36,7 @@ func TestBookings(t *testing.T) {
 	})
 }
 
-func bookDriverAndWorkers(p pool) {
+func bookDriverAndWorkers(p arena) {
 	p.add(sandbox.Group{Name: "drivers", Max: 2})
 	p.add(sandbox.Group{Name: "gpus", Type: cloud.GPU, Max: 4})
 	p.Cloud.HoldDevices("gpus")
@@ -47,7 +48,7 @@ func bookDriverAndWorkers(p pool) {
 	request := atomicRequest("job", 1)
 	request.Spec.PodSets = append(request.Spec.PodSets, autoscalingv1.PodSet{PodTemplateRef: autoscalingv1.Reference{Name: "worker"}, Count: 2})
 	p.Create(request)
-	p.Consistently("the request waits for its templates", poolQuiet, func() error {
+	p.Consistently("the request waits for its templates", arenaQuiet, func() error {
 		return sandboxtest.Equal(p.Condition(request, autoscalingv1.Failed).Status, "")
 	})
 	p.PodTemplate("job", driver)
@@ -66,7 +67,7 @@ func bookDriverAndWorkers(p pool) {
 }
 
 // bookAgainstRival has a Deployment arrive between Provisioned and the job, under a profile that has the plugin.
-func bookAgainstRival(p pool, scheduler string) {
+func bookAgainstRival(p arena, scheduler string) {
 	booked := p.group("8", 2, 6)
 	p.book(4, p.pod("4", scheduler))
 	p.Cloud.Hold(p.name)
@@ -82,7 +83,7 @@ func bookAgainstRival(p pool, scheduler string) {
 }
 
 // bookAndLoseRoom has kube-scheduler, which knows nothing of holds, give the booked room away.
-func bookAndLoseRoom(p pool) {
+func bookAndLoseRoom(p arena) {
 	booked := p.group("8", 2, 6)
 	request := p.book(4, p.pod("4", corev1.DefaultSchedulerName))
 	p.Cloud.Hold(p.name)
@@ -100,7 +101,7 @@ func bookAndLoseRoom(p pool) {
 }
 
 // bookAheadOfPendingRival has pods waiting for the very moment that the booking's machines join.
-func bookAheadOfPendingRival(p pool) {
+func bookAheadOfPendingRival(p arena) {
 	p.group("4", 0, 2)
 	p.Cloud.Hold(p.name)
 	request, template := atomicRequest("job", 2), p.pod("3", v1alpha1.SchedulerName)
@@ -117,7 +118,21 @@ func bookAheadOfPendingRival(p pool) {
 	p.WaitRunning("rival", 2)
 }
 
-func bookExclusively(p pool) {
+// bookForLargerPods has a driver outgrow its template, as an injected sidecar makes it, on a node
+// where all other room is booked for its workers.
+func bookForLargerPods(p arena) {
+	p.group("8", 1, 2)
+	request := atomicRequest("job", 1)
+	request.Spec.PodSets = append(request.Spec.PodSets, autoscalingv1.PodSet{PodTemplateRef: autoscalingv1.Reference{Name: "worker"}, Count: 6})
+	p.PodTemplate("job", p.pod("2", v1alpha1.SchedulerName))
+	p.PodTemplate("worker", p.pod("1", v1alpha1.SchedulerName))
+	p.Create(request)
+	p.waitTrue(request, autoscalingv1.Provisioned)
+	p.consume("driver", 1, p.pod("2500m", v1alpha1.SchedulerName))
+	p.consume("worker", 6, p.pod("1", v1alpha1.SchedulerName))
+}
+
+func bookExclusively(p arena) {
 	p.allowReservations()
 	p.group("8", 0, 4)
 	template := p.pod("3", corev1.DefaultSchedulerName)
@@ -151,7 +166,7 @@ func bookExclusively(p pool) {
 }
 
 // bookAndGiveBack has a cloud with six machines in stock asked for eight.
-func bookAndGiveBack(p pool) {
+func bookAndGiveBack(p arena) {
 	p.group("4", 0, 8)
 	p.Cloud.SetStock(p.name, 6)
 	request := atomicRequest("job", 8)
@@ -167,7 +182,7 @@ func bookAndGiveBack(p pool) {
 	p.WaitNodes(p.name, 0)
 }
 
-func bookOnAnotherGroup(p pool) {
+func bookOnAnotherGroup(p arena) {
 	for name, price := range map[string]string{"cheap": "1", "dear": "2"} {
 		p.add(sandbox.Group{Name: name, Type: cloud.Exact("4", "16Gi"), Max: 8, Annotations: map[string]string{v1alpha1.PriceAnnotation: price}})
 	}
@@ -187,7 +202,7 @@ func bookOnAnotherGroup(p pool) {
 }
 
 // bookAllOrNothing needs four more nodes from a group that may grow by three, and then by four.
-func bookAllOrNothing(p pool) {
+func bookAllOrNothing(p arena) {
 	p.group("8", 1, 4)
 	request := atomicRequest("job", 10)
 	p.PodTemplate("job", p.pod("4", v1alpha1.SchedulerName))
@@ -202,7 +217,7 @@ func bookAllOrNothing(p pool) {
 }
 
 // bookExistingRoom asks for three pods of 3 CPUs where two nodes have 4 free each.
-func bookExistingRoom(p pool) {
+func bookExistingRoom(p arena) {
 	for _, node := range p.group("8", 2, 4) {
 		filler := p.pod("4", corev1.DefaultSchedulerName)
 		filler.Spec.NodeName = node.Name
@@ -225,7 +240,7 @@ func bookExistingRoom(p pool) {
 	p.Finish("filler-" + p.WaitNodes(p.name, 2)[0].Name)
 	p.Must(sandboxtest.Equal(p.waitTrue(request, autoscalingv1.Provisioned).Reason, autoscalingv1.ReasonCapacityIsFound))
 	p.consume("most", 2, p.pod("3", v1alpha1.SchedulerName))
-	p.Consistently("the booking outlasts two of its three pods", poolQuiet, func() error {
+	p.Consistently("the booking outlasts two of its three pods", arenaQuiet, func() error {
 		return sandboxtest.Equal(p.Condition(request, autoscalingv1.BookingExpired).Status, "")
 	})
 	p.consume("last", 1, p.pod("3", v1alpha1.SchedulerName))
@@ -249,12 +264,12 @@ func TestOneProcessForBothProfiles(t *testing.T) {
 	})
 	env.Configure("")
 	t.Run("holds bind default-scheduler", func(t *testing.T) {
-		bookAgainstRival(pool{sandboxtest.Use(t, env.Sandbox), "both"}, corev1.DefaultSchedulerName)
+		bookAgainstRival(arena{sandboxtest.Use(t, env.Sandbox), "both"}, corev1.DefaultSchedulerName)
 	})
-	t.Run("a booking survives restarts", func(t *testing.T) { bookAcrossRestarts(pool{sandboxtest.Use(t, env.Sandbox), "restart"}) })
+	t.Run("a booking survives restarts", func(t *testing.T) { bookAcrossRestarts(arena{sandboxtest.Use(t, env.Sandbox), "restart"}) })
 }
 
-func bookAcrossRestarts(p pool) {
+func bookAcrossRestarts(p arena) {
 	p.group("4", 0, 8)
 	p.Cloud.Hold(p.name)
 	request, template := atomicRequest("job", 4), p.pod("3", v1alpha1.SchedulerName)

@@ -21,7 +21,7 @@ func TestEnforcement(t *testing.T) {
 	for name, value := range map[string]int32{"low": -5, "at-cap": 100, "above-cap": 101, "high": 1000} {
 		env.Create(&schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: name}, Value: value})
 	}
-	runPools(t, env, map[string]func(pool){
+	runArenas(t, env, map[string]func(arena){
 		"chunk-under-headroom": enforceWholeChunk,
 		"chunk-under-default":  enforceChunkReplaced,
 		"priority-cap":         enforcePriorityCap,
@@ -32,13 +32,13 @@ func TestEnforcement(t *testing.T) {
 	})
 }
 
-func (p pool) ranked(cpu, priorityClass string) corev1.PodTemplateSpec {
+func (p arena) ranked(cpu, priorityClass string) corev1.PodTemplateSpec {
 	template := p.pod(cpu, v1alpha1.SchedulerName)
 	template.Spec.PriorityClassName = priorityClass
 	return template
 }
 
-func (p pool) spare(chunk corev1.PodTemplateSpec) *autoscalingv1beta1.CapacityBuffer {
+func (p arena) spare(chunk corev1.PodTemplateSpec) *autoscalingv1beta1.CapacityBuffer {
 	p.T.Helper()
 	p.PodTemplate("chunk", chunk)
 	p.Apply("{apiVersion: autoscaling.x-k8s.io/v1beta1, kind: CapacityBuffer, metadata: {name: spare}, spec: {replicas: 1, podTemplateRef: {name: chunk}}}")
@@ -48,7 +48,7 @@ func (p pool) spare(chunk corev1.PodTemplateSpec) *autoscalingv1beta1.CapacityBu
 }
 
 // halfUsedWithChunk makes three half-used nodes and one that is empty for a whole-node chunk.
-func halfUsedWithChunk(p pool) (empty string, buffer *autoscalingv1beta1.CapacityBuffer) {
+func halfUsedWithChunk(p arena) (empty string, buffer *autoscalingv1beta1.CapacityBuffer) {
 	nodes := p.group("8", 4, 8)
 	for i, node := range nodes[1:] {
 		resident := p.pod("4", corev1.DefaultSchedulerName)
@@ -58,14 +58,14 @@ func halfUsedWithChunk(p pool) (empty string, buffer *autoscalingv1beta1.Capacit
 	return nodes[0].Name, p.spare(p.pod("8", corev1.DefaultSchedulerName))
 }
 
-func enforceWholeChunk(p pool) {
+func enforceWholeChunk(p arena) {
 	empty, _ := halfUsedWithChunk(p)
 	p.Deployment("small", 6, p.pod("1", v1alpha1.SchedulerName))
 	p.Must(sandboxtest.Equal(hostsOf(p.WaitRunning("small", 6)).Has(empty), false))
 	p.stays(4, "none")
 }
 
-func enforceChunkReplaced(p pool) {
+func enforceChunkReplaced(p arena) {
 	empty, buffer := halfUsedWithChunk(p)
 	p.Deployment("small", 6, p.pod("1", corev1.DefaultSchedulerName))
 	p.Must(sandboxtest.Equal(hostsOf(p.WaitRunning("small", 6)).Has(empty), true))
@@ -75,7 +75,7 @@ func enforceChunkReplaced(p pool) {
 	p.WaitResizes(p.name, p.name+" 4->5")
 }
 
-func enforcePriorityCap(p pool) {
+func enforcePriorityCap(p arena) {
 	p.group("8", 1, 1)
 	p.book(1, p.ranked("8", "high"))
 	p.Pods("equal", 1, p.ranked("8", "at-cap"))
@@ -84,7 +84,7 @@ func enforcePriorityCap(p pool) {
 	p.WaitRunning("higher", 1)
 }
 
-func enforceResourcesOnly(p pool) {
+func enforceResourcesOnly(p arena) {
 	p.group("8", 1, 2)
 	loner := p.pod("1", v1alpha1.SchedulerName)
 	loner.Spec.Affinity = &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{
@@ -98,7 +98,7 @@ func enforceResourcesOnly(p pool) {
 	p.WaitRunning("real", 1)
 }
 
-func enforceWithoutPreemption(p pool) {
+func enforceWithoutPreemption(p arena) {
 	p.group("8", 1, 1)
 	p.Pods("victim", 2, p.ranked("3", "low"))
 	p.WaitRunning("victim", 2)
@@ -109,13 +109,13 @@ func enforceWithoutPreemption(p pool) {
 	p.Pods("larger", 1, p.ranked("4", ""))
 	p.WaitPending("rival", 1)
 	larger := p.WaitPending("larger", 1)
-	p.Consistently("both victims run", poolQuiet, func() error { return sandboxtest.Equal(len(p.AppPods("victim")), 2) })
+	p.Consistently("both victims run", arenaQuiet, func() error { return sandboxtest.Equal(len(p.AppPods("victim")), 2) })
 	p.Delete(&larger[0], request)
 	p.WaitRunning("rival", 1)
 	p.WaitRunning("victim", 2)
 }
 
-func enforceReservation(p pool) {
+func enforceReservation(p arena) {
 	p.allowReservations()
 	reserved := p.group("8", 1, 3)
 	p.spare(p.pod("8", v1alpha1.SchedulerName))
@@ -138,7 +138,7 @@ func enforceReservation(p pool) {
 	p.WaitRunning("rival", 1)
 }
 
-func enforcePodGroup(p pool) {
+func enforcePodGroup(p arena) {
 	p.group("4", 1, 6)
 	p.Cloud.Hold(p.name)
 	p.ApplyFile("../../manifests/examples/scheduler/podgroup.yaml")
@@ -162,7 +162,7 @@ func enforcePodGroup(p pool) {
 		return sandboxtest.Equal(p.Kubectl("get", "job", "ranks", "-n", p.Namespace, "-o", "jsonpath={.status.succeeded}"), "4")
 	})
 	p.Deployment("again", 3, again)
-	p.Consistently("three of four wait", poolQuiet, func() error { return sandboxtest.Equal(hostsOf(p.AppPods("again")).Len(), 0) })
+	p.Consistently("three of four wait", arenaQuiet, func() error { return sandboxtest.Equal(hostsOf(p.AppPods("again")).Len(), 0) })
 	p.Scale("again", 4)
 	p.WaitRunning("again", 4)
 }
