@@ -15,6 +15,7 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/controllers/clustercache"
@@ -81,7 +82,7 @@ func (unboundServer) Start(ctx context.Context) error {
 }
 
 func newManager(ctx context.Context, s *sandbox.Sandbox, machines *cloud.Cloud, hooks webhook.Server) (manager.Manager, error) {
-	const name = "cluster-api"
+	name := "cluster-api-" + rand.String(8) // Its informers' names must be unique in a process.
 	options := sandbox.ManagerOptions()
 	options.Cache = setup.ManagerCacheOptions(options.Scheme, name, "", 10*time.Minute)
 	options.Client, options.WebhookServer = setup.ManagerClientOptions(), hooks
