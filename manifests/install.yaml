@@ -179,7 +179,7 @@ rules:
     resources: [machinesets]
     verbs: [get, list, watch, patch]
   - apiGroups: [cluster.x-k8s.io]
-    resources: [machinedeployments, machinesets]
+    resources: [machinedeployments, machinepools, machinesets]
     verbs: [get, list, watch]
   - apiGroups: [machine.openshift.io, cluster.x-k8s.io]
     resources: [machinedeployments/scale, machinesets/scale]

@@ -122,3 +122,11 @@ func TestOneClusterAPINodesTaintEarnsATrial(t *testing.T) {
 	equal(t, "the taints", taintsOf(template.Node), "db:NoSchedule odd:NoSchedule")
 	equal(t, "the trial's taints", taintsOf(template.Trial), "db:NoSchedule")
 }
+
+func TestAMachinePoolIsToldThatItIsNotAutoscaled(t *testing.T) {
+	r := newRig(t)
+	r.apply(capiObject("v1beta2", "MachinePool", "manual", "one", 1, ""))
+	r.apply(capiObject("v1beta1", "MachinePool", "db", "one", 1, bounded))
+	r.wantProblem("MachinePool/fleet/db: annotation cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-size has no effect")
+	equal(t, "the number of groups", len(r.result.Groups), 0)
+}

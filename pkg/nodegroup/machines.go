@@ -217,8 +217,16 @@ func (s *survey) complete(m *member, n *node) bool {
 			return false
 		}
 	}
-	if !s.isCurrent(m) {
-		return true
+	return !s.isCurrent(m) || s.hasTemplateLabels(labels) && s.hasLearnedDrivers(n)
+}
+
+func (s *survey) hasTemplateLabels(labels map[string]string) bool {
+	if len(s.learned.Allocatable) == 0 && labels[corev1.LabelTopologyZone] != "" {
+		for key := range s.cluster.driverZoneKeys {
+			if labels[key] == "" {
+				return false
+			}
+		}
 	}
 	for _, expected := range []map[string]string{s.pool.annotated.labels, s.learned.Labels} {
 		for key := range expected {
@@ -227,6 +235,10 @@ func (s *survey) complete(m *member, n *node) bool {
 			}
 		}
 	}
+	return true
+}
+
+func (s *survey) hasLearnedDrivers(n *node) bool {
 	for name := range s.learned.Allocatable {
 		if !n.has(name) {
 			return false

@@ -14,7 +14,8 @@ import (
 type surroundings struct {
 	daemonSets map[types.NamespacedName]*appsv1.DaemonSet
 	// zoneKeys are the labels under which storage drivers repeat a node's zone.
-	zoneKeys sets.Set[string]
+	// Those in driverZoneKeys were seen on a node, and the rest only in volumes and storage classes.
+	zoneKeys, driverZoneKeys sets.Set[string]
 	// csiDrivers are the storage drivers that some node has run.
 	csiDrivers    sets.Set[string]
 	architectures map[string]int
@@ -25,7 +26,8 @@ type surroundings struct {
 func newSurroundings() surroundings {
 	return surroundings{
 		daemonSets: map[types.NamespacedName]*appsv1.DaemonSet{},
-		zoneKeys:   sets.New[string](), csiDrivers: sets.New[string](), architectures: map[string]int{},
+		zoneKeys:   sets.New[string](), driverZoneKeys: sets.New[string](),
+		csiDrivers: sets.New[string](), architectures: map[string]int{},
 	}
 }
 
@@ -63,7 +65,9 @@ func (s *surroundings) noteCSINode(csi *storagev1.CSINode) {
 	for _, driver := range csi.Spec.Drivers {
 		s.add(s.csiDrivers, driver.Name)
 		for _, key := range driver.TopologyKeys {
-			s.noteTopologyKey(key)
+			if s.noteTopologyKey(key); s.zoneKeys.Has(key) {
+				s.driverZoneKeys.Insert(key)
+			}
 		}
 	}
 }

@@ -35,6 +35,7 @@ type basis struct {
 	learned      *v1alpha1.LearnedShape
 	cluster      uint64
 	architecture string
+	offline      bool
 	reserve      [3]int64
 	overhead     overhead
 	rules        taintRules
@@ -42,7 +43,7 @@ type basis struct {
 
 func (b *basis) equal(o *basis) bool {
 	return b.pool == o.pool && b.learned == o.learned && b.cluster == o.cluster && b.architecture == o.architecture &&
-		b.reserve == o.reserve && slices.Equal(b.overhead, o.overhead) && b.rules.equal(o.rules)
+		b.offline == o.offline && b.reserve == o.reserve && slices.Equal(b.overhead, o.overhead) && b.rules.equal(o.rules)
 }
 
 // sized reports whether the pool tells enough for a template without any node.
@@ -53,7 +54,7 @@ func (p *Pool) sized() bool {
 func (p *pass) templateOf(m *memo) *Template {
 	r := &p.Settings.Reserve
 	b := basis{
-		pool: m.pool, learned: m.learned, cluster: p.cluster.revision, architecture: p.architecture,
+		pool: m.pool, learned: m.learned, cluster: p.cluster.revision, architecture: p.architecture, offline: p.Offline,
 		reserve:  [3]int64{r.CPU.MilliValue(), r.Memory.Value(), r.StoragePercent},
 		overhead: m.evidence.overhead, rules: m.evidence.rules,
 	}
@@ -151,7 +152,10 @@ func defaultPods(resources corev1.ResourceList) {
 
 func (d *draft) label(seen bool) {
 	labels := map[string]string{corev1.LabelOSStable: "linux", corev1.LabelArchStable: d.architecture}
-	maps.Copy(labels, d.pool.Guesses)
+	// A guess that outlived real nodes would buy machine after machine. Nodes in files are often sketches.
+	if !seen || d.offline {
+		maps.Copy(labels, d.pool.Guesses)
+	}
 	maps.Copy(labels, d.learned.Labels)
 	maps.Copy(labels, d.pool.Labels)
 	for key, value := range d.pool.annotated.labels {

@@ -65,6 +65,23 @@ func TestAnEmptyGroupKnowsWhereItIs(t *testing.T) {
 	}
 }
 
+func TestRealNodesOverruleGuesses(t *testing.T) {
+	set := machineSet("a", nil)
+	provide(set, `{"vmSize": "D4", "location": "east", "zone": "1"}`)
+	r := newRig(t, set)
+	r.apply(`{apiVersion: storage.k8s.io/v1, kind: CSINode, metadata: {name: master}, spec: {drivers: [{name: disk, topologyKeys: [disk.example.com/zone]}]}}`)
+	place := func() string {
+		l := r.group().Template.Node.Labels
+		return fmt.Sprint([]string{l[corev1.LabelTopologyRegion], l[corev1.LabelTopologyZone], l["disk.example.com/zone"]})
+	}
+	_, n := r.boot(set, "1", func(n *corev1.Node) { n.Labels[corev1.LabelTopologyZone] = "one" })
+	r.wantStates(booting)
+	equal(t, "the place until the storage driver has registered", place(), "[east east-1 east-1]")
+	n.Labels["disk.example.com/zone"] = "one"
+	r.set(n)
+	equal(t, "the place", place(), "[ one one]")
+}
+
 func TestALearnedShapeOutlastsNodesAndRestarts(t *testing.T) {
 	set := machineSet("a", pairs{capacity + "ephemeral-disk": "120Gi"})
 	r := newRig(t, set)

@@ -27,6 +27,7 @@ const (
 	deploymentKind = "MachineDeployment"
 	setKind        = "MachineSet"
 	machineKind    = "Machine"
+	poolKind       = "MachinePool"
 )
 
 // AddToScheme registers the kinds that this package reads.
@@ -56,7 +57,7 @@ func (API) Group() string { return clusterv1.GroupVersion.Group }
 // Kinds implements nodegroup.API.
 func (a API) Kinds() []nodegroup.Kind {
 	var kinds []nodegroup.Kind
-	for _, kind := range []string{deploymentKind, setKind, machineKind} {
+	for _, kind := range []string{deploymentKind, setKind, machineKind, poolKind} {
 		kinds = append(kinds, nodegroup.Kind{
 			GroupKind: schema.GroupKind{Group: a.Group(), Kind: kind},
 			Versions:  []string{clusterv1.GroupVersion.Version, clusterv1beta1.GroupVersion.Version},

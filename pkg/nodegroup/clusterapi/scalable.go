@@ -15,7 +15,8 @@ import (
 	"headroom.dev/headroom/pkg/nodegroup"
 )
 
-// scalable is a MachineDeployment or a MachineSet, of either version.
+// scalable is a MachineDeployment or a MachineSet, of either version. A MachinePool is one only so
+// that it can be told that it is not supported.
 type scalable struct {
 	object   client.Object
 	ref      nodegroup.Ref
@@ -41,6 +42,10 @@ func scalableOf(obj runtime.Object) *scalable {
 		s.selector, s.template = o.Spec.Selector, o.Spec.Template
 		s.notePause(o.Status.Conditions)
 		return s
+	case *clusterv1.MachinePool:
+		return newScalable(o, poolKind, o.Spec.ClusterName, nil, nil)
+	case *clusterv1beta1.MachinePool:
+		return newScalable(o, poolKind, o.Spec.ClusterName, nil, nil)
 	case *clusterv1beta1.MachineDeployment:
 		converted := &clusterv1.MachineDeployment{}
 		utilruntime.HandleError(clusterv1beta1.Convert_v1beta1_MachineDeployment_To_v1beta2_MachineDeployment(o, converted, nil))

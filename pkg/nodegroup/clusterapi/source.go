@@ -131,6 +131,9 @@ func (s *source) Pools() ([]*nodegroup.Pool, []nodegroup.Problem) {
 
 func (b built) newPool() *nodegroup.Pool {
 	sc, infra := b.scalable, b.scalable.infrastructure()
+	if sc.ref.Kind == poolKind {
+		return unsupported(sc)
+	}
 	p := nodegroup.NewPool(sc.ref, sc.object, ptr.Deref(sc.replicas, 0), capacityOf(b.template))
 	p.Shape, p.KubeletTaints = sc.shape(), true
 	p.TemplateKind = schema.GroupKind{Group: infra.group, Kind: infra.kind}
@@ -150,6 +153,16 @@ func (b built) newPool() *nodegroup.Pool {
 	annotationProblems := len(p.Problems)
 	if p.ReadBounds(); p.Max == 0 {
 		p.Problems = p.Problems[annotationProblems:] // Only its bounds matter of an object that is not autoscaled.
+	}
+	return p
+}
+
+// unsupported returns a pool that is never a group.
+func unsupported(sc *scalable) *nodegroup.Pool {
+	p := &nodegroup.Pool{Ref: sc.ref, Object: sc.object}
+	if _, bounded := sc.object.GetAnnotations()[clusterv1.AutoscalerMaxSizeAnnotation]; bounded {
+		p.Report(nodegroup.ReasonUnsupportedAnnotation,
+			"annotation %s has no effect: Headroom does not resize MachinePools, as their cloud chooses which machine goes", clusterv1.AutoscalerMaxSizeAnnotation)
 	}
 	return p
 }
