@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -63,7 +64,8 @@ func Cleanup(ctx context.Context, config *rest.Config, options *Options) error {
 			return fmt.Errorf("stopping Deployment %s: %w", options.stopDeployment, err)
 		}
 	}
-	err = errors.Join(clearGroups(ctx, c, backends), clearNodes(ctx, c),
+	dying := sets.New[string]()
+	err = errors.Join(clearGroups(ctx, c, backends, dying), clearNodes(ctx, c, dying),
 		machineapi.ReleaseAutoscalers(ctx, limited(config, nodeQPS), namespace), clearConfigMaps(ctx, c, kube, namespace))
 	if err != nil {
 		return err
@@ -94,7 +96,8 @@ func stop(ctx context.Context, kube kubernetes.Interface, deployment string) err
 	})
 }
 
-func clearGroups(ctx context.Context, c client.Client, backends nodegroup.Backends) error {
+// clearGroups adds to dying the nodes whose machines are being deleted, which must stay closed to pods.
+func clearGroups(ctx context.Context, c client.Client, backends nodegroup.Backends, dying sets.Set[string]) error {
 	var list v1alpha1.NodeGroupList
 	if err := c.List(ctx, &list); meta.IsNoMatchError(err) {
 		return nil
@@ -104,7 +107,7 @@ func clearGroups(ctx context.Context, c client.Client, backends nodegroup.Backen
 	var errs []error
 	for i := range list.Items {
 		object := &list.Items[i]
-		err := unmark(ctx, backends, object)
+		err := unmark(ctx, backends, object, dying)
 		if client.IgnoreNotFound(err) == nil || meta.IsNoMatchError(err) {
 			err = client.IgnoreNotFound(c.Delete(ctx, object))
 		}
@@ -117,7 +120,7 @@ func clearGroups(ctx context.Context, c client.Client, backends nodegroup.Backen
 
 // unmark first lets a decrement that was just written take its machine. Without the mark, it would
 // take any.
-func unmark(ctx context.Context, backends nodegroup.Backends, object *v1alpha1.NodeGroup) error {
+func unmark(ctx context.Context, backends nodegroup.Backends, object *v1alpha1.NodeGroup, dying sets.Set[string]) error {
 	ref := record.Ref(object)
 	backend := backends.For(ref)
 	var live *nodegroup.Live
@@ -131,21 +134,23 @@ func unmark(ctx context.Context, backends nodegroup.Backends, object *v1alpha1.N
 		return err
 	}
 	for _, machine := range live.Machines {
-		if machine.Mark == nodegroup.MarkedByUs && !machine.Deleting {
+		if machine.Deleting {
+			dying.Insert(machine.Node)
+		} else if machine.Mark == nodegroup.MarkedByUs {
 			err = errors.Join(err, backend.Unmark(ctx, ref, machine.Name))
 		}
 	}
 	return err
 }
 
-func clearNodes(ctx context.Context, c client.Client) error {
+func clearNodes(ctx context.Context, c client.Client, dying sets.Set[string]) error {
 	var list corev1.NodeList
 	if err := c.List(ctx, &list); err != nil {
 		return fmt.Errorf("listing nodes: %w", err)
 	}
 	var errs []error
 	for i := range list.Items {
-		if node := &list.Items[i]; marks.Any(node) {
+		if node := &list.Items[i]; marks.Any(node) && !dying.Has(node.Name) {
 			pods, err := marks.Pods(ctx, c, node.Name)
 			if err == nil {
 				_, _, err = marks.Edit(ctx, c, node.Name, func(node *corev1.Node) { marks.Clear(node, pods) })

@@ -68,7 +68,7 @@ func (l *loop) run(ctx context.Context) error {
 			l.reporter.Heartbeat(now)
 			l.beat = now.Add(heartbeat)
 		}
-		l.queue.Wait(ctx, earliest(l.wake, l.beat))
+		l.queue.Wait(ctx, earliest(l.wake, l.beat), time.Since(now))
 	}
 	return ctx.Err()
 }

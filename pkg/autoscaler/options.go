@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -120,4 +121,14 @@ func (a *access) namespace(ctx context.Context, c client.Reader) (string, error)
 		return metav1.NamespaceSystem, nil
 	}
 	return openShiftNamespace, err
+}
+
+// managedNamespace returns the one namespace that all filters name, if there is one. Credentials for
+// a shared management cluster seldom reach further.
+func (a *access) managedNamespace() string {
+	filters := a.clusterAPI.Filters
+	if len(filters) == 0 || slices.ContainsFunc(filters, func(f clusterapi.Filter) bool { return f.Namespace != filters[0].Namespace }) {
+		return metav1.NamespaceAll
+	}
+	return filters[0].Namespace
 }

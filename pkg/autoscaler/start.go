@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -61,7 +60,8 @@ func (l *loop) start(ctx context.Context) error {
 	}
 	l.writer = store.NewWriter()
 	l.world = &world{
-		namespace: namespace, reader: status, queue: watch.NewQueue(clock.RealClock{}, isDemand),
+		namespace: namespace, managedNamespace: l.access.managedNamespace(),
+		reader: status, queue: watch.NewQueue(clock.RealClock{}, isDemand),
 		model: cluster.New(), updating: sets.New[string](),
 		builder: nodegroup.NewBuilder(machineapi.API{Namespace: namespace}, l.access.clusterAPI),
 		records: store.NewGroups(status, l.writer), sets: store.NewSets(status, l.writer), quotas: quota.New(status, l.writer),
@@ -107,7 +107,7 @@ func (l *loop) startWatches(ctx context.Context) (err error) {
 		l.workload.Watch(ctx, machineKind(kind, l.namespace))
 	}
 	for _, kind := range l.access.clusterAPI.Kinds() {
-		l.management.Watch(ctx, machineKind(kind, ""))
+		l.management.Watch(ctx, machineKind(kind, l.managedNamespace))
 	}
 	return nil
 }
@@ -138,7 +138,7 @@ func (l *loop) startEffects(ctx context.Context, status client.Client) error {
 
 	l.reporter = report.New(report.Dependencies{
 		Client: status, Writer: l.writer, Records: l.records, Events: recorder, Standing: l.standing,
-		Metrics: l.metrics, Namespace: l.namespace, Acting: acting,
+		Metrics: l.metrics, Namespace: l.namespace, Acting: acting, RemoteClusterAPI: l.management != l.workload,
 	})
 	l.resizer = resize.New(resize.Dependencies{
 		Backends: growing, Records: l.records, Sets: l.sets, Model: l.model, Reporter: l.reporter, Acting: acting, Changed: l.changed,
@@ -147,7 +147,7 @@ func (l *loop) startEffects(ctx context.Context, status client.Client) error {
 		Client: drains, Backends: shrinking, Records: l.records, Reporter: l.reporter, Acting: acting, Changed: l.changed,
 		Pods: l.deps.Informers.Core().V1().Pods().Informer().GetIndexer(), Replicas: l.owners.Replicas, Clock: clock.RealClock{},
 	})
-	l.marks = marks.NewKeeper(taints, recorder, l.leaving)
+	l.marks = marks.NewKeeper(taints, recorder, l.records.Leaving)
 	l.spawn(ctx, l.writer.Run, l.lease.Run, l.remover.Run, l.marks.Run, l.owners.Jobs.RunWithContext)
 	return nil
 }
@@ -170,13 +170,6 @@ func (l *loop) startSharedInformers(ctx context.Context) error {
 		return ctx.Err()
 	}
 	return nil
-}
-
-// leaving reports whether a node's removal is on record. It is safe for concurrent use.
-func (l *loop) leaving(node string) bool {
-	return slices.ContainsFunc(l.records.List(), func(object *v1alpha1.NodeGroup) bool {
-		return slices.ContainsFunc(object.Status.Removals, func(r v1alpha1.Removal) bool { return r.Node == node })
-	})
 }
 
 func (l *loop) spawn(ctx context.Context, runs ...func(context.Context)) {

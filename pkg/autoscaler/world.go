@@ -34,10 +34,11 @@ const (
 
 // world is the cluster as the loop knows it. Only the planning goroutine changes it.
 type world struct {
-	namespace            string
-	reader               client.Reader
-	queue                *watch.Queue
-	workload, management *watch.Cluster
+	// namespace is Machine API's, and managedNamespace Cluster API's or "" for all.
+	namespace, managedNamespace string
+	reader                      client.Reader
+	queue                       *watch.Queue
+	workload, management        *watch.Cluster
 
 	model   *cluster.Model
 	builder *nodegroup.Builder
@@ -86,7 +87,7 @@ func (w *world) observe(ctx context.Context) (changed bool) {
 	}
 	if changed {
 		for _, kind := range w.builder.TemplateKinds() {
-			w.management.Watch(ctx, watch.Kind{GroupKind: kind})
+			w.management.Watch(ctx, watch.Kind{GroupKind: kind, Namespace: w.managedNamespace})
 		}
 	}
 	stillEnough, stillEverything := w.watchesSynced()

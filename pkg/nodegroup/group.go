@@ -124,8 +124,10 @@ type Machine struct {
 	Error string
 	// TimedOut is true for a machine that is Failed only because it did not join in time.
 	TimedOut bool
-	UID      types.UID
-	Mark     Mark
+	// Joined is true if the machine has had a node, whether or not that still exists.
+	Joined bool
+	UID    types.UID
+	Mark   Mark
 }
 
 // Mark says whether a machine carries its API's annotation for being deleted first.

@@ -74,6 +74,7 @@ func (p *pass) survey(m *memo, members []*member, options config.GroupOptions) *
 			n.pass, n.member, machine.Node = p.Builder.pass, member, n.name
 		}
 		s.judge(machine, member, n)
+		machine.Joined = n != nil || member.Node != "" || member.started
 		s.counts.count(machine.State, n)
 		member.watched = member.watched || machine.State == Booting
 		if machine.State == Running && member.Created.After(s.newestRunning) {

@@ -67,6 +67,7 @@ func (r *Recorder) OnPending(pod *corev1.Pod, eventType, reason, message string)
 
 type fact struct {
 	object          types.UID
+	name            string
 	reason, message string
 }
 
@@ -84,7 +85,7 @@ func NewStanding(recorder *Recorder) *Standing {
 
 // Tell states a fact of the current pass.
 func (s *Standing) Tell(object client.Object, eventType, reason, message string) {
-	f := fact{object.GetUID(), reason, message}
+	f := fact{object.GetUID(), object.GetName(), reason, message}
 	if !s.told.Has(f) && !s.seen.Has(f) {
 		if pod, ok := object.(*corev1.Pod); !ok {
 			s.recorder.Event(object, eventType, reason, message)

@@ -31,13 +31,8 @@ func (r *Reporter) onGroup(group *nodegroup.Group, eventType, reason, format str
 	message := record.Clip(fmt.Sprintf(format, args...))
 	r.Events.Event(r.statusMap.Load(), eventType, reason, message)
 	if group != nil {
-		r.Events.Event(groupSubject(group), eventType, reason, message)
+		r.Events.Event(r.local(group.ID, group.Object), eventType, reason, message)
 	}
-}
-
-func groupSubject(group *nodegroup.Group) *metav1.PartialObjectMetadata {
-	ref := group.Ref
-	return subject(ref.APIVersion, ref.Kind, metav1.ObjectMeta{Namespace: ref.Namespace, Name: ref.Name, UID: group.Object.GetUID()})
 }
 
 // nodeSubject follows the kubelet in using the name as the UID, which kubectl describe looks for.

@@ -15,8 +15,12 @@ import (
 	"headroom.dev/headroom/pkg/plan"
 )
 
-// podsPerOwner bounds the pods of one workload that get an event. The rest would say the same.
-const podsPerOwner = 50
+const (
+	// podsPerOwner bounds the pods of one workload that get an event. The rest would say the same.
+	podsPerOwner = 50
+	// podsPerPass bounds the pending pods that are considered for one.
+	podsPerPass = 2000
+)
 
 func (r *Reporter) clusterEvents(pass *Pass) {
 	statusMap := r.statusMap.Load()
@@ -32,18 +36,23 @@ func (r *Reporter) clusterEvents(pass *Pass) {
 
 func (r *Reporter) whatIfEvents(pass *Pass) {
 	for _, up := range pass.Plan.ScaleUps {
-		r.Standing.Tell(groupSubject(pass.Group(up.Group)), normal, "WouldScaleUp",
+		r.Standing.Tell(r.local(up.Group, pass.Group(up.Group).Object), normal, "WouldScaleUp",
 			fmt.Sprintf("Headroom would set the size to %d instead of %d", up.To, up.From))
 	}
 	for _, removal := range pass.Plan.Removals {
-		r.Standing.Tell(groupSubject(pass.Group(removal.Group)), normal, "WouldScaleDown",
+		r.Standing.Tell(r.local(removal.Group, pass.Group(removal.Group).Object), normal, "WouldScaleDown",
 			fmt.Sprintf("Headroom would remove node %s (%s)", removal.Node, removal.Cause))
 	}
 }
 
 func (r *Reporter) demandEvents(pass *Pass) {
+	pods := 0
 	for i := range pass.Plan.Demand {
 		demand := &pass.Plan.Demand[i]
+		if demand.Unplaced == 0 && len(demand.Triggered) == 0 || demand.Set == nil && pods >= podsPerPass {
+			continue
+		}
+		pods += min(len(demand.Pods), podsPerOwner)
 		if grown := triggered(pass, demand); grown != "" {
 			for _, object := range subjects(demand, demand.Ready, demand.Upcoming) {
 				r.Standing.Tell(object, normal, "TriggeredScaleUp", noun(demand)+" triggered scale-up: "+grown)

@@ -11,10 +11,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"headroom.dev/headroom/apis/headroom/v1alpha1"
 	"headroom.dev/headroom/pkg/autoscaler/events"
+	"headroom.dev/headroom/pkg/autoscaler/record"
 	"headroom.dev/headroom/pkg/autoscaler/stock"
 	"headroom.dev/headroom/pkg/autoscaler/store"
 	"headroom.dev/headroom/pkg/nodegroup"
+	"headroom.dev/headroom/pkg/nodegroup/clusterapi"
 	"headroom.dev/headroom/pkg/plan"
 )
 
@@ -54,6 +57,8 @@ type Dependencies struct {
 	Namespace string
 	// Acting is asked before the status ConfigMap is written, since it is Cluster Autoscaler's too.
 	Acting func() bool
+	// RemoteClusterAPI is true if Cluster API's objects are in another cluster than the events.
+	RemoteClusterAPI bool
 }
 
 // Reporter reports. Pass and Heartbeat belong to the planning goroutine; the rest is safe for
@@ -84,7 +89,7 @@ func (r *Reporter) Pass(pass *Pass) {
 	r.wasActing = pass.Acting()
 	r.groups(pass)
 	for _, problem := range pass.Built.Problems {
-		r.Standing.Tell(problem.Object, corev1.EventTypeWarning, problem.Reason, problem.Message)
+		r.Standing.Tell(r.local(problem.Group, problem.Object), corev1.EventTypeWarning, problem.Reason, problem.Message)
 	}
 	if pass.Acting() {
 		r.clusterEvents(pass)
@@ -119,6 +124,18 @@ func (r *Reporter) writeStatusMap(now time.Time) {
 
 func (r *Reporter) rememberStatusMap(configMap *corev1.ConfigMap) {
 	r.statusMap.Store(subject("v1", "ConfigMap", metav1.ObjectMeta{Namespace: r.Namespace, Name: stock.StatusName, UID: configMap.UID}))
+}
+
+// local returns the object to record a group's events on: its own, unless that is in another cluster.
+func (r *Reporter) local(id nodegroup.ID, object client.Object) client.Object {
+	if !r.RemoteClusterAPI || id == "" || object.GetObjectKind().GroupVersionKind().Group != (clusterapi.API{}).Group() {
+		return object
+	}
+	meta := metav1.ObjectMeta{Name: record.Name(id)}
+	if stored := r.Records.Get(id); stored != nil {
+		meta.UID = stored.UID
+	}
+	return subject(v1alpha1.GroupVersion.String(), "NodeGroup", meta)
 }
 
 // subject stands for an object that an event is about.

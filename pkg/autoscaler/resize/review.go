@@ -85,7 +85,7 @@ func (r *Resizer) clearFailed(pass *report.Pass, group *nodegroup.Group) {
 		}
 		failed = append(failed, machine)
 		// One that served and was then lost says nothing about getting a new one.
-		if (machine.Node == "" || machine.TimedOut) && !blamed(status, machine, group) {
+		if !machine.Joined && !blamed(status, machine, group) {
 			fresh = append(fresh, machine)
 		}
 	}
@@ -133,12 +133,20 @@ func (r *Resizer) podsOn(name string) []*corev1.Pod {
 	return nil
 }
 
-// expireOrder takes back the replicas for which not even a Machine was created in time.
+// expireOrder takes back the replicas for which not even a Machine was created in time, whoever
+// asked for them. Demand would otherwise wait on them for ever.
 func (r *Resizer) expireOrder(ctx context.Context, pass *report.Pass, group *nodegroup.Group) {
+	if group.Replicas <= max(record.Count(group).Machines, group.Min) {
+		delete(r.missingSince, group.ID)
+		return
+	}
 	status := r.status(group)
-	order := status.LastScaleUp
-	if order == nil || order.Outstanding == 0 || group.Replicas <= max(record.Count(group).Machines, group.Min) ||
-		!r.lasted(order.Time.Time, group.Options.MaxProvisionTime, pass.Input.Now) {
+	since := cmp.Or(r.missingSince[group.ID], pass.Input.Now)
+	r.missingSince[group.ID] = since
+	if order := status.LastScaleUp; order != nil && order.Outstanding > 0 && int(order.To) == group.Replicas {
+		since = order.Time.Time // This clock survives a restart.
+	}
+	if !r.lasted(since, group.Options.MaxProvisionTime, pass.Input.Now) {
 		return
 	}
 	backend := r.Backends.For(group.Ref)
@@ -147,8 +155,8 @@ func (r *Resizer) expireOrder(ctx context.Context, pass *report.Pass, group *nod
 		r.wakeAt(time.Now().Add(retryAfter))
 		return
 	}
-	to := max(group.Min, live.Replicas+removal.Excess(live), live.Replicas-int(order.Outstanding))
-	if to >= live.Replicas || !r.Acting() {
+	to := max(group.Min, live.Replicas+removal.Excess(live))
+	if to >= live.Replicas || live.Generation != group.Scale.Generation || live.Blocked != nil || !r.Acting() {
 		return
 	}
 	if !record.BackedOff(status, pass.Input.Now) {
@@ -163,6 +171,7 @@ func (r *Resizer) expireOrder(ctx context.Context, pass *report.Pass, group *nod
 		r.wakeAt(time.Now().Add(afterFailedRemoval))
 		return
 	}
+	delete(r.missingSince, group.ID)
 	group.Scale, group.Replicas, r.written[group.Object.GetUID()] = scale, scale.Replicas, scale
 }
 

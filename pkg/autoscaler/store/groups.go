@@ -48,6 +48,10 @@ func (g *Groups) Observe(object *v1alpha1.NodeGroup, deleted bool) bool {
 	case !deleted && known == nil:
 		g.objects[id] = object
 		return true
+	case !deleted && known.UID != object.UID:
+		next := *known
+		next.UID = object.UID
+		g.objects[id] = &next
 	}
 	return false
 }
@@ -81,7 +85,7 @@ func (g *Groups) List() []*v1alpha1.NodeGroup {
 }
 
 // Update edits a copy of a group's status, and has it written if it differs. edit must not call
-// the store.
+// the store, and may replace the learned shape and the lists of nodes but not modify them.
 func (g *Groups) Update(id nodegroup.ID, edit func(*v1alpha1.NodeGroupStatus)) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -90,12 +94,35 @@ func (g *Groups) Update(id nodegroup.ID, edit func(*v1alpha1.NodeGroupStatus)) {
 		return
 	}
 	next := *known
-	next.Status = *known.Status.DeepCopy()
+	next.Status = editable(known.Status)
 	edit(&next.Status)
 	if !equality.Semantic.DeepEqual(&known.Status, &next.Status) {
 		g.objects[id] = &next
 		g.put(&next)
 	}
+}
+
+// editable copies a status, but shares its bulky parts, which then also compare at no cost.
+func editable(status v1alpha1.NodeGroupStatus) v1alpha1.NodeGroupStatus {
+	learned, kept, unneeded := status.Learned, status.Kept, status.Unneeded
+	status.Learned, status.Kept, status.Unneeded = nil, nil, nil
+	status = *status.DeepCopy()
+	status.Learned, status.Kept, status.Unneeded = learned, kept, unneeded
+	return status
+}
+
+// Leaving reports whether a node's removal is on record.
+func (g *Groups) Leaving(node string) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for _, object := range g.objects {
+		for i := range object.Status.Removals {
+			if object.Status.Removals[i].Node == node {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // Flush returns nil once all earlier updates of the group are stored.

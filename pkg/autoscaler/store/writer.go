@@ -14,6 +14,8 @@ import (
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"headroom.dev/headroom/pkg/autoscaler/contain"
 )
 
 const (
@@ -88,7 +90,7 @@ func (w *Writer) flush(ctx context.Context, key string) (wrote bool, err error) 
 	if write != nil {
 		ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 		defer cancel()
-		err = write(ctx)
+		err = contain.Panic(ctx, func() error { return write(ctx) })
 	}
 
 	w.mu.Lock()

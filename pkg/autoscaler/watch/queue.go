@@ -91,8 +91,11 @@ func (q *Queue) Wake() {
 	}
 }
 
-// Wait blocks until a batch is complete or the deadline passes.
-func (q *Queue) Wait(ctx context.Context, deadline time.Time) {
+// Wait blocks until a batch is complete or the deadline passes. busy is how long the last batch
+// took to deal with: in a cluster that never stops changing, the caller rests for twice that, though
+// never for longer than a burst would be waited for anyway.
+func (q *Queue) Wait(ctx context.Context, deadline time.Time, busy time.Duration) {
+	rested := q.clock.Now().Add(min(2*busy, burstGap))
 	timer := q.clock.NewTimer(deadline.Sub(q.clock.Now()))
 	defer timer.Stop()
 	pause := time.Duration(0)
@@ -101,7 +104,7 @@ func (q *Queue) Wait(ctx context.Context, deadline time.Time) {
 		return
 	case <-timer.C():
 	case <-q.wake:
-		pause = gather
+		pause = max(gather, rested.Sub(q.clock.Now()))
 	}
 	latest := q.clock.Now().Add(longestWait)
 	for pause = max(pause, q.restOfBurst(latest)); pause > 0; pause = q.restOfBurst(latest) {

@@ -40,7 +40,7 @@ func TestBatching(t *testing.T) {
 						time.Sleep(every)
 					}
 				}()
-				queue.Wait(t.Context(), start.Add(time.Minute))
+				queue.Wait(t.Context(), start.Add(time.Minute), 0)
 				if changes, _ := queue.Take(); time.Since(start) != test.wantWait || len(changes) != test.wantChanges {
 					t.Errorf("got %d changes after %v, want %d after %v", len(changes), time.Since(start), test.wantChanges, test.wantWait)
 				}

@@ -1,0 +1,147 @@
+package autoscaler
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"headroom.dev/headroom/apis/headroom/v1alpha1"
+	"headroom.dev/headroom/test/sandbox"
+	"headroom.dev/headroom/test/sandbox/sandboxtest"
+)
+
+func TestLoop(t *testing.T) {
+	runRigs(t, map[string]func(*rig){
+		"idle":         idleLoopDoesNotPlan,
+		"stale":        staleCacheBuysNothingTwice,
+		"stored-first": bookingIsStoredBeforeTheResize,
+		"panic":        panicRestartsTheLoop,
+		"refused":      refusedResizeMovesOn,
+		"unavailable":  unavailableServerIsRetried,
+		"no-machine":   orderWithoutMachinesExpires,
+		"unreadable":   unreadableSetHurtsOnlyItself,
+		"record":       recordsFollowTheirGroups,
+	})
+}
+
+func idleLoopDoesNotPlan(r *rig) {
+	node := &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: "idle"},
+		Status:     corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}},
+	}
+	r.Create(node)
+	defer r.Delete(node)
+	r.group(sandbox.Group{})
+	var passes int64
+	var since time.Time
+	r.Eventually("two seconds of node heartbeats without a pass", func() error {
+		r.touchNode(node)
+		if now := r.passes.Load(); now != passes {
+			passes, since = now, time.Now()
+		}
+		return sandboxtest.Equal(time.Since(since) > 2*time.Second, true)
+	})
+}
+
+func staleCacheBuysNothingTwice(r *rig) {
+	a := r.group(sandbox.Group{Name: "-a", Annotations: map[string]string{v1alpha1.PriceAnnotation: "1"}})
+	b := r.group(sandbox.Group{Name: "-b", Annotations: map[string]string{v1alpha1.PriceAnnotation: "2"}})
+	r.lag.Lock()
+	defer r.lag.Unlock()
+	r.demand("first", v1alpha1.ModeSpare, 2)
+	r.WaitResizes(a, a+" 0->2")
+	r.demand("second", v1alpha1.ModeSpare, 1)
+	r.WaitResizes(a, a+" 0->2", a+" 2->3")
+	r.WaitResizes(b)
+}
+
+func bookingIsStoredBeforeTheResize(r *rig) {
+	group := r.group(sandbox.Group{})
+	r.refuse.Store("/virtualpodsets/", http.StatusServiceUnavailable)
+	passes := r.passes.Load()
+	set := r.demand("job", v1alpha1.ModeAtomic, 2)
+	r.Eventually("several attempts", func() error { return sandboxtest.Equal(r.passes.Load() >= passes+3, true) })
+	r.WaitResizes(group)
+	r.refuse.Clear()
+	r.WaitResizes(group, group+" 0->2")
+	if r.Get(set); set.Status.Phase != v1alpha1.PhaseGranted || len(set.Status.Placements) != 2 {
+		r.T.Errorf("machines were ordered for %+v", set.Status)
+	}
+}
+
+func panicRestartsTheLoop(r *rig) {
+	group := r.group(sandbox.Group{})
+	r.panics.Store(2)
+	r.demand("spare", v1alpha1.ModeSpare, 2)
+	r.WaitResizes(group, group+" 0->2")
+	if r.panics.Load() >= 0 {
+		r.T.Error("the passes did not panic")
+	}
+}
+
+func refusedResizeMovesOn(r *rig) {
+	a := r.group(sandbox.Group{Name: "-a", Annotations: map[string]string{v1alpha1.PriceAnnotation: "1"}})
+	b := r.group(sandbox.Group{Name: "-b", Annotations: map[string]string{v1alpha1.PriceAnnotation: "2"}})
+	r.refuse.Store(a+"/scale", http.StatusForbidden)
+	r.demand("spare", v1alpha1.ModeSpare, 1)
+	r.WaitResizes(b, b+" 0->1")
+	r.waitRecord(a, "a backoff", func(status *v1alpha1.NodeGroupStatus) bool {
+		return status.Backoff != nil && status.Backoff.Reason == "ResizeFailed"
+	})
+}
+
+func unavailableServerIsRetried(r *rig) {
+	group := r.group(sandbox.Group{})
+	r.refuse.Store("/scale", http.StatusServiceUnavailable)
+	r.demand("spare", v1alpha1.ModeSpare, 1)
+	r.WaitEvent(sandbox.Group{Name: group}.MachineSet(), "FailedToScaleUpGroup")
+	r.refuse.Clear()
+	r.WaitResizes(group, group+" 0->1")
+}
+
+func orderWithoutMachinesExpires(r *rig) {
+	group := r.group(sandbox.Group{Annotations: map[string]string{"machine.openshift.io/autoscaling-options-maxnodeprovisiontime": "1s"}})
+	set := r.demand("spare", v1alpha1.ModeSpare, 2)
+	r.WaitResizes(group, group+" 0->2", group+" 2->0")
+	r.Eventually("the set to be told", func() error {
+		return sandboxtest.Equal(r.Condition(set, v1alpha1.ConditionReady).Reason, v1alpha1.ReasonGroupUnavailable)
+	})
+}
+
+func unreadableSetHurtsOnlyItself(r *rig) {
+	group := r.group(sandbox.Group{})
+	r.Apply(`{apiVersion: headroom.dev/v1alpha1, kind: VirtualPodSet, metadata: {name: bad}, spec: {
+  mode: Spare, source: {kind: CapacityBuffer, name: bad}, podSets: [{count: 1, template: {spec: {containers: none}}}]}}`)
+	r.demand("good", v1alpha1.ModeSpare, 1)
+	r.WaitResizes(group, group+" 0->1")
+	bad := &unstructured.Unstructured{}
+	bad.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind("VirtualPodSet"))
+	r.Eventually("the bad set to be answered", func() error {
+		r.Must(r.Client.Get(r.Ctx, client.ObjectKey{Namespace: r.Namespace, Name: "bad"}, bad))
+		text, err := bad.MarshalJSON()
+		r.Must(err)
+		return sandboxtest.Equal(strings.Contains(string(text), "the spec cannot be read"), true)
+	})
+	r.Delete(bad)
+}
+
+func recordsFollowTheirGroups(r *rig) {
+	group := r.group(sandbox.Group{})
+	r.demand("spare", v1alpha1.ModeSpare, 1)
+	ordered := func(status *v1alpha1.NodeGroupStatus) bool { return status.LastScaleUp != nil }
+	r.waitRecord(group, "the order", ordered)
+	record := &v1alpha1.NodeGroup{ObjectMeta: metav1.ObjectMeta{Name: group + "." + sandbox.MachineNamespace + ".machineset"}}
+	r.Delete(record)
+	r.waitRecord(group, "the record to be restored", ordered)
+	r.Delete(sandbox.Group{Name: group}.MachineSet())
+	r.Eventually("the record to go with its group", func() error {
+		err := r.Client.Get(r.Ctx, client.ObjectKeyFromObject(record), record)
+		return sandboxtest.Equal(err != nil && client.IgnoreNotFound(err) == nil, true)
+	})
+}

@@ -1,0 +1,143 @@
+package autoscaler
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/prometheus/client_golang/prometheus"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"headroom.dev/headroom/apis/headroom/v1alpha1"
+	"headroom.dev/headroom/pkg/hold"
+	"headroom.dev/headroom/test/sandbox"
+	"headroom.dev/headroom/test/sandbox/sandboxtest"
+)
+
+// rig is an Autoscaler in this process, on a bare API server: no machine is ever created.
+type rig struct {
+	*sandboxtest.Env
+	name   string
+	passes atomic.Int64
+	// panics is how many of the next passes panic.
+	panics atomic.Int64
+	// refuse answers the writes whose path contains its key with its status code.
+	refuse sync.Map
+	// lag is held to keep MachineSets' watch events from arriving.
+	lag sync.RWMutex
+}
+
+func (r *rig) start() {
+	config := rest.CopyConfig(r.Config)
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return transport{r, next} })
+	a, err := New(NewOptions(), Dependencies{
+		Config: config, Informers: informers.NewSharedInformerFactory(r.Kube, 0), Metrics: prometheus.NewRegistry(),
+		Publish: func(snapshot hold.Snapshot) {
+			if snapshot.Arrived != nil && r.panics.Add(-1) >= 0 {
+				panic("a fault in the pass")
+			}
+			r.passes.Add(1)
+		},
+	})
+	r.Must(err)
+	ctx, cancel := context.WithCancel(r.Ctx)
+	var running sync.WaitGroup
+	running.Go(func() { a.Run(ctx) })
+	r.T.Cleanup(func() {
+		cancel()
+		running.Wait()
+	})
+}
+
+type transport struct {
+	*rig
+	next http.RoundTripper
+}
+
+func (t transport) RoundTrip(request *http.Request) (*http.Response, error) {
+	for part, code := range t.refuse.Range {
+		if request.Method != http.MethodGet && strings.Contains(request.URL.Path, part.(string)) {
+			return &http.Response{StatusCode: code.(int), Body: http.NoBody, Request: request}, nil
+		}
+	}
+	response, err := t.next.RoundTrip(request)
+	if err == nil && strings.HasSuffix(request.URL.Path, "/machinesets") {
+		response.Body = laggingBody{response.Body, &t.lag}
+	}
+	return response, err
+}
+
+type laggingBody struct {
+	io.ReadCloser
+	lag *sync.RWMutex
+}
+
+func (b laggingBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	b.lag.RLock()
+	defer b.lag.RUnlock()
+	return n, err
+}
+
+// group creates a MachineSet that only this rig's sets select, and waits until the loop knows it.
+func (r *rig) group(g sandbox.Group) string {
+	g.Name, g.Max, g.Labels = r.name+g.Name, 10, map[string]string{"rig": r.name}
+	set := r.MachineSet(g)
+	r.T.Cleanup(func() { _ = r.Client.Delete(context.WithoutCancel(r.Ctx), set) })
+	r.waitRecord(g.Name, "the group", func(status *v1alpha1.NodeGroupStatus) bool { return status.Max == 10 })
+	return g.Name
+}
+
+// demand asks for one node's worth of room for each pod.
+func (r *rig) demand(name string, mode v1alpha1.Mode, pods int32) *v1alpha1.VirtualPodSet {
+	template := sandbox.Pod("3", "1Gi")
+	template.Spec.NodeSelector = map[string]string{"rig": r.name}
+	source := v1alpha1.Source{Kind: v1alpha1.SourceProvisioningRequest, Name: name}
+	if mode == v1alpha1.ModeSpare {
+		source.Kind = v1alpha1.SourceCapacityBuffer
+	}
+	set := &v1alpha1.VirtualPodSet{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: v1alpha1.VirtualPodSetSpec{
+		Mode: mode, Source: source, PodSets: []v1alpha1.PodSet{{Template: template, Count: pods}},
+	}}
+	r.Create(set)
+	return set
+}
+
+func (r *rig) waitRecord(group, what string, check func(*v1alpha1.NodeGroupStatus) bool) {
+	r.T.Helper()
+	r.Eventually(what, func() error {
+		var record v1alpha1.NodeGroup
+		if err := r.Client.Get(r.Ctx, client.ObjectKey{Name: group + "." + sandbox.MachineNamespace + ".machineset"}, &record); err != nil {
+			return err
+		}
+		return sandboxtest.Equal(check(&record.Status), true)
+	})
+}
+
+func (r *rig) touchNode(node *corev1.Node) {
+	node.Status.Conditions[0].LastHeartbeatTime.Time = node.Status.Conditions[0].LastHeartbeatTime.AddDate(0, 0, 1)
+	r.Must(r.Client.Status().Update(r.Ctx, node))
+}
+
+func runRigs(t *testing.T, tests map[string]func(*rig)) {
+	if testing.Short() {
+		t.Skip("needs an API server")
+	}
+	env := sandboxtest.Start(t, sandbox.Options{})
+	env.Configure("")
+	for name, test := range tests {
+		t.Run(name, func(t *testing.T) {
+			r := &rig{Env: sandboxtest.Use(t, env.Sandbox), name: name}
+			r.start()
+			test(r)
+		})
+	}
+}
