@@ -206,6 +206,20 @@ func TestPlanOutput(t *testing.T) {
 	}
 }
 
+func TestPlanWarnsOfWhatItAssumes(t *testing.T) {
+	for input, want := range map[string]string{
+		deployment("web", 1, cpu("1")): "there is no node group",
+		group{name: "a", booting: 1, max: 2, cpu: "4"}.String() + object("v1", "Node", "other", "status: {capacity: {cpu: 4}}"): "its replicas count as booting",
+		group{name: "a", max: 2, cpu: "four"}.String():                                                                "standard input:1: MachineSet",
+		object("v1", "Pod", "p", "spec: {volumes: [{name: v, persistentVolumeClaim: {claimName: c}}], "+cpu("1")+"}"): "taken to fit any node",
+	} {
+		_, stderr, status := run(t, input, append([]string{"plan"}, offline...)...)
+		if wantText(t, stderr, want); status != 0 {
+			t.Errorf("%s\ngot status %d", input, status)
+		}
+	}
+}
+
 func TestPlanRefusesBadInput(t *testing.T) {
 	for input, want := range map[string]string{
 		buffer("b", ofTemplate+"percentage: 20"):    "in.yaml:1: CapacityBuffer default/b",

@@ -24,6 +24,8 @@ import (
 
 type typeMeta = metav1.TypeMeta
 
+var kindName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9-]*$`)
+
 // envelope is what can be read of any document.
 type envelope struct {
 	typeMeta `json:",inline"`
@@ -46,6 +48,9 @@ func (r *Reader) readValue(at origin, data []byte, inherited typeMeta) error {
 		// A field of the wrong type is left empty here, and named when the object is decoded.
 		err = kjson.UnmarshalCaseSensitivePreserveInts(data, &e)
 	}
+	if strings.EqualFold(e.Kind, "List") {
+		e.Kind = "List"
+	}
 	itemKind, isList := strings.CutSuffix(e.Kind, "List")
 	switch {
 	case data[0] == '[' || isList && e.Items != nil:
@@ -55,6 +60,8 @@ func (r *Reader) readValue(at origin, data []byte, inherited typeMeta) error {
 			}
 		}
 		return nil
+	case e.Kind != "" && !kindName.MatchString(e.Kind):
+		return fmt.Errorf("kind %q is not the name of a kind", e.Kind)
 	case e.Kind == "List" && (err != nil || !bytes.Contains(data, []byte(`"items"`))):
 		return errors.New(`the List has no list of "items"`)
 	case e.Kind == "List":

@@ -24,7 +24,7 @@ import (
 const (
 	// maxBytes bounds all files together.
 	maxBytes = 1 << 30
-	// maxYAMLDocument is lower because the YAML parser needs some thirty times a document's size.
+	// maxYAMLDocument is lower because the YAML parser needs many times a document's size.
 	maxYAMLDocument = 128 << 20
 )
 
@@ -197,11 +197,22 @@ func (r *Reader) splitYAML(at origin, data []byte) ([]document, error) {
 				return nil, err
 			}
 		}
+		if hasLeftovers(source) {
+			return nil, fmt.Errorf("line %d: more follows the end of this document: check the indentation, or put a line of --- between objects%s", line, guessObject(source))
+		}
 		if string(value) != "null" {
 			documents = append(documents, document{line: line, json: value})
 		}
 		line += lines(source) + 1 // The reader swallows the separator.
 	}
+}
+
+// hasLeftovers reports whether the parser stops before the end, and so would drop the rest unseen.
+func hasLeftovers(source []byte) bool {
+	decoder := yamlv2.NewDecoder(bytes.NewReader(source))
+	var skipped struct{}
+	_ = decoder.Decode(&skipped) // It is known to parse, though it may not be a mapping.
+	return !errors.Is(decoder.Decode(&skipped), io.EOF)
 }
 
 // parseLeniently takes a document that strict parsing refused. Like kubectl it lets the last of

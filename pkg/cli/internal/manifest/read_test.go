@@ -52,6 +52,8 @@ func TestSpellingsGiveTheSameObjects(t *testing.T) {
 	}
 	for name, input := range map[string]string{
 		"BOM and CRLF":    "\ufeff" + strings.ReplaceAll(both, "\n", "\r\n"),
+		"CR":              strings.ReplaceAll(both, "\n", "\r"),
+		"end marker":      both + "...\n",
 		"UTF-16":          utf16,
 		"empty documents": "# title\n---\n---\n" + both + "--- # end\n\n",
 		"other order":     bufferYAML + "---\n" + nodeYAML,
@@ -99,6 +101,9 @@ func deployment(spec string) string {
 func TestBadInputIsNamed(t *testing.T) {
 	for input, want := range map[string]string{
 		both + "  limits: [\n":                                                                   "standard input: yaml: line 12: did not find expected node content (in CapacityBuffer b)",
+		nodeJSON + "\n" + bufferJSON + ",":                                                       "line 1: more follows the end",
+		nodeYAML + "...\n" + bufferYAML:                                                          "line 1: more follows the end",
+		strings.Replace(both, "Node", "Node.", 1):                                                `kind "Node." is not`,
 		nodeYAML + bufferYAML:                                                                    "a Node and a CapacityBuffer share one document",
 		strings.Replace(both, "3", "three", 1):                                                   "standard input:6: CapacityBuffer default/b: json: cannot unmarshal string into Go struct field CapacityBufferSpec.spec.replicas",
 		strings.Replace(both, "3", "-3", 1):                                                      "CapacityBuffer default/b: spec.replicas",
@@ -126,7 +131,8 @@ func TestDoubtfulInputGetsAWarning(t *testing.T) {
 		strings.Replace(both, "CapacityBuffer", "CapacityBufer", 1): `has no kind "CapacityBufer"`,
 		both + "  replicas: 4\n":                                    "repeats a key",
 		both + "---\n" + nodeYAML:                                   "Node a is also at line 1",
-		"# nothing\n":                                               "holds no objects",
+		strings.Replace(both, "name: a", "name: My Node", 1):        "would refuse the name",
+		"# nothing\n": "holds no objects",
 		deployment("{template: {spec: {containers: [{name: a}], tolerations: [{key: a, effect: NoShedule}]}}}"): "NoShedule",
 	} {
 		if _, warnings, err := read(input); err != nil || len(warnings) != 1 || !strings.Contains(warnings[0], want) {

@@ -21,6 +21,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	celconfig "k8s.io/apiserver/pkg/apis/cel"
 	podutil "k8s.io/kubernetes/pkg/api/pod"
@@ -37,6 +38,9 @@ import (
 // validate refuses what an API server would refuse, as far as it bears on a plan. Sketches that
 // leave out an image or a selector pass.
 func validate(gvk schema.GroupVersionKind, obj client.Object, data []byte, warn func(string)) error {
+	if len(validation.IsDNS1123Subdomain(obj.GetName())) > 0 || obj.GetNamespace() != "" && len(validation.IsDNS1123Label(obj.GetNamespace())) > 0 {
+		warn("an API server would refuse the name or namespace: use lower-case letters, digits and hyphens")
+	}
 	var errs field.ErrorList
 	spec := field.NewPath("spec")
 	workload := func(count string, n *int32, selector *metav1.LabelSelector, template *corev1.PodTemplateSpec) {

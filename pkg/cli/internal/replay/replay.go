@@ -131,9 +131,11 @@ func match(objects *manifest.Objects, all []*snapshot.Workload, name string) (*s
 	}
 	matches := slices.DeleteFunc(slices.Clone(all), func(w *snapshot.Workload) bool { return !names(w.Object) })
 	for _, hpa := range manifest.All[*autoscalingv2.HorizontalPodAutoscaler](objects) {
+		if len(matches) > 0 || !names(hpa) {
+			continue
+		}
 		for _, w := range all {
-			if k, target := manifest.KeyOf(w.Object), hpa.Spec.ScaleTargetRef; len(matches) == 0 && names(hpa) &&
-				k.Namespace == hpa.Namespace && k.Kind == target.Kind && k.Name == target.Name {
+			if k, target := manifest.KeyOf(w.Object), hpa.Spec.ScaleTargetRef; k.Namespace == hpa.Namespace && k.Kind == target.Kind && k.Name == target.Name {
 				matches = append(matches, w)
 			}
 		}

@@ -129,8 +129,24 @@ func (s *Snapshot) buildGroups(p *Pass, builder *nodegroup.Builder) {
 	if len(built.Groups) == 0 {
 		s.Warn("there is no node group: a MachineSet or MachineDeployment needs a MachineAutoscaler, or the min-size and max-size annotations")
 	}
+	if s.Cluster == nil {
+		s.warnOfAbsentNodes(built.Groups)
+	}
 	p.Input.Groups, p.Input.NoScaleUp, p.Input.NoScaleDown = built.Groups, built.Unhealthy, built.Unhealthy
 	record.Apply(&p.Input, stored)
+}
+
+// warnOfAbsentNodes points at files whose nodes may be a group's, but do not show it.
+func (s *Snapshot) warnOfAbsentNodes(groups []*nodegroup.Group) {
+	grouped := 0
+	for _, g := range groups {
+		grouped += len(g.Machines)
+	}
+	for _, g := range groups {
+		if g.Replicas > 0 && len(g.Machines) == 0 && len(manifest.All[*corev1.Node](s.Objects)) > grouped {
+			s.Warn(fmt.Sprintf("no Node or Machine in the files belongs to %s, so its replicas count as booting: add its Machines, or name its nodes %s-<suffix>", g.ID, g.Ref.Name))
+		}
+	}
 }
 
 // locate puts an object's file before an error that names the object.

@@ -79,10 +79,11 @@ func (s *Snapshot) podsByWorkload() map[types.UID][]*corev1.Pod {
 			owner = s.Objects.Get(manifest.OwnerKey(pod.Namespace, ref))
 		}
 		// Only labels tie a pod to its workload if its ReplicaSet was not saved, or it was sketched with no owner.
-		for _, c := range candidates[pod.Namespace] {
+		for i := 0; owner == nil && i < len(candidates[pod.Namespace]); i++ {
+			c := candidates[pod.Namespace][i]
 			_, deployment := c.Object.(*appsv1.Deployment)
 			loose := ref == nil && !manifest.Stored(pod) || ref != nil && ref.Kind == "ReplicaSet" && deployment
-			if owner != nil || !loose || !c.selector.Matches(labels.Set(pod.Labels)) {
+			if !loose || !c.selector.Matches(labels.Set(pod.Labels)) {
 				continue
 			}
 			if owner = c.Object; ref != nil {

@@ -2,6 +2,7 @@
 package text
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -13,8 +14,8 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// Read returns r as UTF-8 without a byte-order mark. It fails past limit bytes, and for a regular
-// file does so before reading.
+// Read returns r as UTF-8 with LF line ends and no byte-order mark. It fails past limit bytes, and
+// for a regular file does so before reading.
 func Read(r io.Reader, limit int64) ([]byte, error) {
 	if f, ok := r.(fs.File); ok {
 		if info, err := f.Stat(); err == nil && info.Size() > limit {
@@ -25,6 +26,9 @@ func Read(r io.Reader, limit int64) ([]byte, error) {
 	data, err := io.ReadAll(transform.NewReader(limited, unicode.BOMOverride(unicode.UTF8.NewDecoder())))
 	if limited.N == 0 {
 		return nil, ErrTooLarge
+	}
+	if bytes.IndexByte(data, '\r') >= 0 {
+		data = []byte(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data)))
 	}
 	return data, err
 }

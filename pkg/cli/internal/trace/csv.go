@@ -25,7 +25,7 @@ type header struct {
 func (s samples) readCSV(data []byte, zone *time.Location) error {
 	r, h := findHeader(data)
 	if r == nil {
-		return errors.New(`no header row: it needs a column "time", and either "workload" and "replicas" or one column per workload`)
+		return errors.New(`neither JSON nor CSV with a header row, which needs a column "time", and either "workload" and "replicas" or one column per workload`)
 	}
 	if h.workload >= 0 && h.replicas < 0 {
 		return fmt.Errorf(`the header has a column %q but none called "replicas"`, h.names[h.workload])
@@ -172,7 +172,7 @@ func (c *clock) parse(cell string) (time.Time, error) {
 	if t, err := time.ParseInLocation(time.DateOnly, cell, c.zone); err == nil {
 		return t, nil
 	}
-	return time.Time{}, fmt.Errorf("%q is not a time that reads only one way: write the year first, as in 2026-03-02T08:00:00Z, or Unix seconds", cell)
+	return time.Time{}, fmt.Errorf("%q is neither Unix seconds nor a time with the year first, such as 2026-03-02T08:00:00Z", cell)
 }
 
 func (c *clock) fromNumber(cell string, n float64) (time.Time, error) {

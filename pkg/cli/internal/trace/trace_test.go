@@ -21,6 +21,7 @@ func spellings() map[string]string {
 		"plain":            plain,
 		"BOM and CRLF":     "\ufeff" + strings.ReplaceAll(plain, "\n", "\r\n"),
 		"UTF-16 and tabs":  utf16,
+		"CR":               strings.ReplaceAll(plain, "\n", "\r"),
 		"semicolons":       "sep=;\n" + strings.NewReplacer(",3", ";3,0", ",", ";").Replace(plain),
 		"title and blanks": "Replicas by minute,,\n# exported\n,,\n" + plain + ",,\n\n",
 		"joined exports":   plain + plain,
@@ -62,7 +63,7 @@ func TestZoneAppliesOnlyWhereNoneIsGiven(t *testing.T) {
 
 // refusals maps bad input to what its error must say.
 var refusals = map[string]string{
-	"":                                     "no header row",
+	"":                                     "header row",
 	"time,a\n":                             "no samples",
 	"time,a\n0,1\n":                        "covers no time",
 	"time,a\n01/02/2026 08:00,1\n":         `line 2: "01/02/2026 08:00"`,
