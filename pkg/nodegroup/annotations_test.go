@@ -3,6 +3,7 @@ package nodegroup_test
 import (
 	"fmt"
 	"math"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -103,6 +104,12 @@ func TestGroupOptions(t *testing.T) {
 		equal(t, "the options", r.group().Options, config.Default().Groups)
 		equal(t, "the block after a bad "+name, reasonOf(r.group().NoScaleDown), block)
 	}
+}
+
+func TestAGroupWithNoPriorityIsTold(t *testing.T) {
+	r := newRig(t, machineSet("spot", nil), machineSet("regular", nil))
+	r.in.Settings.ScaleUp.Priorities = []config.GroupPriority{{Patterns: []*regexp.Regexp{regexp.MustCompile("spot")}}}
+	r.wantProblem("MachineSet/openshift-machine-api/regular: no pattern")
 }
 
 func TestPrice(t *testing.T) {

@@ -151,6 +151,7 @@ const (
 	ReasonUnsupportedAnnotation = "UnsupportedAnnotation"
 	ReasonStaleAnnotation       = "StaleAnnotation"
 	ReasonUndelivered           = "TemplateNotDelivered"
+	ReasonNoPriority            = "PriorityConfigMapNotMatchedGroup"
 )
 
 func (p Problem) Error() string { return p.Subject + ": " + p.Message }

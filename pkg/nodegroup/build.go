@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -153,13 +154,25 @@ func (p *pass) group(pool apiPool) *Group {
 	g.Price = priceOf(pool.Pool, g.Template)
 	p.result.Counts.add(g.Counts)
 	p.gate(g, pool.Pool, s)
+	p.advise(g, pool.Pool)
+	return g
+}
 
-	if undelivered := m.learned.Undelivered; len(undelivered) > 0 {
+// advise reports what makes a group less useful than its administrator is likely to think.
+func (p *pass) advise(g *Group, pool *Pool) {
+	priorities := p.Settings.ScaleUp.Priorities
+	ranked := slices.ContainsFunc(priorities, func(entry config.GroupPriority) bool {
+		return slices.ContainsFunc(entry.Patterns, func(re *regexp.Regexp) bool { return re.MatchString(string(g.ID)) })
+	})
+	if len(priorities) > 0 && !ranked {
+		p.result.Problems = append(p.result.Problems, pool.problem(ReasonNoPriority,
+			"no pattern in ConfigMap "+config.PrioritiesName+" matches the group, so it is tried last"))
+	}
+	if undelivered := g.Learned.Undelivered; len(undelivered) > 0 {
 		p.result.Problems = append(p.result.Problems, pool.problem(ReasonUndelivered, fmt.Sprintf(
 			"new nodes did not get the promised %s, so no more are added for pods that need that; to try again, change the annotation %s",
 			strings.Join(undelivered, ", "), v1alpha1.ShapeRevisionAnnotation)))
 	}
-	return g
 }
 
 // gate sets the group's blocks.

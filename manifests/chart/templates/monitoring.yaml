@@ -19,6 +19,12 @@ spec:
       interval: 30s
       # A buffer's series carry the buffer's namespace, not the pod's.
       honorLabels: true
+      # OpenShift's alerts select the stock autoscaler's Service.
+      metricRelabelings:
+        - sourceLabels: [__name__]
+          regex: cluster_autoscaler_.*
+          targetLabel: service
+          replacement: cluster-autoscaler-default
 {{- end }}
 {{- if .Values.monitoring.alerts }}
 ---
