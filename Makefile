@@ -64,6 +64,7 @@ demo: build tools ## Play the demo on a local control plane with simulated machi
 install: build ## Copy the kubectl plugin and the two daemons to PREFIX/bin (default /usr/local)
 	install -d '$(DESTDIR)$(PREFIX)/bin'
 	install bin/kubectl-headroom bin/headroom-controller bin/headroom-scheduler '$(DESTDIR)$(PREFIX)/bin'
+	ln -sf kubectl-headroom '$(DESTDIR)$(PREFIX)/bin/kubectl_complete-headroom'
 
 .PHONY: image
 image: ## Build the container image IMAGE with CONTAINER_TOOL (default docker)

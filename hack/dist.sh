@@ -25,12 +25,17 @@ mkdir -p "dist/$full/bin" "dist/$plugin"
 cp bin/headroom-{controller,scheduler,sandbox} bin/kubectl{,-headroom} \
 	bin/kube-{apiserver,controller-manager,scheduler} bin/etcd bin/kwok "dist/$full/bin"
 bin/headroom-sandbox export-crds "dist/$full/bin/crds"
-cp -R README.md docs manifests "dist/$full"
+cp -R ./*.md docs manifests "dist/$full"
 find "dist/$full" -name '*.go' -delete
 licenses "dist/$full/licenses" ./cmd/... tool
 
 cp bin/kubectl-headroom "dist/$plugin"
 licenses "dist/$plugin/licenses" ./cmd/kubectl-headroom
+
+# kubectl looks for a plugin's completion under this name.
+for dir in "dist/$full/bin" "dist/$plugin"; do
+	ln -s kubectl-headroom "$dir/kubectl_complete-headroom"
+done
 
 cd dist
 for name in "$full" "$plugin"; do

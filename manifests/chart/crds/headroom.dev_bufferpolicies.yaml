@@ -262,7 +262,7 @@ spec:
               stabilizationWindow:
                 description: |-
                   StabilizationWindow is how long the target stays up after a source fell. The default is 5m.
-                  The end of a schedule's window and a change of the buffer's own size take effect at once.
+                  The end of a schedule's window, limits and quotas take effect at once.
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
@@ -351,6 +351,9 @@ spec:
                       description: Replicas is the count.
                       format: int32
                       type: integer
+                    source:
+                      description: Source is what gave the count.
+                      type: string
                     until:
                       description: Until is when it stopped holding. The present count
                         has none.
@@ -386,8 +389,8 @@ spec:
                 format: int64
                 type: integer
               peaks:
-                description: Peaks are the present and recent values of the sources
-                  that are stabilized, highest first.
+                description: Peaks are the present and recent values of each source
+                  that is stabilized, highest first.
                 items:
                   description: Sample is a count that held for a while.
                   properties:
@@ -395,6 +398,9 @@ spec:
                       description: Replicas is the count.
                       format: int32
                       type: integer
+                    source:
+                      description: Source is what gave the count.
+                      type: string
                     until:
                       description: Until is when it stopped holding. The present count
                         has none.

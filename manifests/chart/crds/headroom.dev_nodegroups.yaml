@@ -76,6 +76,10 @@ spec:
           spec:
             description: NodeGroupSpec names the group.
             properties:
+              apiVersion:
+                description: APIVersion tells a Machine API MachineSet from one of
+                  Cluster API.
+                type: string
               group:
                 description: Group is the group's id, "<Kind>/<namespace>/<name>".
                 maxLength: 384
@@ -91,12 +95,11 @@ spec:
               on it.
             properties:
               backoff:
-                description: Backoff is the group's latest failure to grow. It is
-                  forgotten after three hours.
+                description: Backoff is the group's latest failure to grow.
                 properties:
                   failures:
                     description: Failures counts the periods so far. Each is twice
-                      as long as the last, from 5 to 30 minutes.
+                      as long as the last, up to a limit.
                     format: int32
                     type: integer
                   message:
@@ -519,6 +522,10 @@ spec:
                 required:
                 - replicas
                 type: object
+              pricePerHour:
+                description: 'PricePerHour is one machine''s cost: the group''s annotation,
+                  or else an estimate from its size.'
+                type: string
               ready:
                 description: Ready is how many machines have a Ready node.
                 format: int32
@@ -540,6 +547,10 @@ spec:
                         is unchanged, the decrement has not happened.
                       format: int64
                       type: integer
+                    lastEviction:
+                      description: LastEviction is when the drain last made progress.
+                      format: date-time
+                      type: string
                     machine:
                       description: Machine is the Machine's name.
                       type: string

@@ -367,6 +367,10 @@ spec:
                 maxItems: 32
                 type: array
                 x-kubernetes-list-type: atomic
+              costPerHour:
+                description: CostPerHour is the price of the share of nodes that the
+                  room takes, to three digits.
+                type: string
               expectedAt:
                 description: ExpectedAt estimates when the upcoming machines will
                   have joined.
@@ -455,9 +459,13 @@ spec:
                 description: Ready is how many fit Ready nodes.
                 format: int32
                 type: integer
+              sized:
+                description: Sized is the count that proportional and spareNodes come
+                  to, whatever the spec's count and maxCount.
+                format: int32
+                type: integer
               sizedBy:
-                description: SizedBy names the sizing rule that raised the count,
-                  if one did.
+                description: SizedBy names the sizing rule that gave it.
                 enum:
                 - proportional
                 - spareNodes
