@@ -125,7 +125,7 @@ func (l *loop) directMarks(pass *report.Pass) {
 		}
 	}
 	if pass.Acting() {
-		wanted.Exclusive = pass.Plan.Exclusive
+		wanted.Exclusive, wanted.Shielded = pass.Plan.Exclusive, sets.New(pass.Plan.Shielded...)
 		wanted.Consumes = func(label string, pod *corev1.Pod) bool {
 			return slices.ContainsFunc(pass.Plan.Sets, func(set *v1alpha1.VirtualPodSet) bool {
 				return set.Status.NodeLabel == label && hold.ConsumersOf(set).Match(pod, l.owners.Top)

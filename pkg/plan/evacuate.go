@@ -1,46 +1,17 @@
 package plan
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
-
-	"headroom.dev/headroom/apis/headroom/v1alpha1"
-	"headroom.dev/headroom/pkg/cluster"
 )
 
-const (
-	// contenders is how many of the emptiest nodes are scored to predict where a pod would land.
-	contenders = 8
-	// maxScored bounds the pods predicted in one pass. The nodes that it leaves out get their turn
-	// as those before them go.
-	maxScored = 1000
-)
-
-func (s *shrinker) readSpareRoom() {
-	spare := false
+// sensitiveClaims returns the held room that other pods' labels or affinity can invalidate.
+func (s *pass) sensitiveClaims() []*claim {
+	var claims []*claim
 	for _, d := range s.sets {
-		for _, c := range d.claims {
-			if c.placed == 0 {
-				continue
-			}
-			spare = true
-			if !s.sim.Placer(c.class).Simple() {
-				s.sensitive = append(s.sensitive, c)
-			}
-		}
+		claims = append(claims, filter(d.claims, func(c *claim) bool { return c.placed > 0 && !s.sim.Placer(c.class).Simple() })...)
 	}
-	if !spare {
-		return
-	}
-	for _, node := range s.pools.ready.Nodes() {
-		s.emptiest = append(s.emptiest, s.sites[node.Index])
-	}
-	loads := make([]float64, len(s.sites))
-	for _, st := range s.emptiest {
-		loads[st.node.Index] = load(st.node)
-	}
-	slices.SortStableFunc(s.emptiest, func(a, b *site) int { return cmp.Compare(loads[a.node.Index], loads[b.node.Index]) })
+	return claims
 }
 
 // evacuate vacates nodes and finds room for all that they hold, on new nodes too if buy is true. It
@@ -58,7 +29,7 @@ func (s *shrinker) evacuate(candidates []*candidate, buy bool) ([]*claim, *short
 		s.buyFor(moves)
 	}
 	for _, c := range moves {
-		if refusal := s.predict(c, &broken); refusal != nil {
+		if refusal := s.land(c, &broken); refusal != nil {
 			return nil, refusal
 		}
 	}
@@ -80,9 +51,9 @@ func (s *shrinker) evacuate(candidates []*candidate, buy bool) ([]*claim, *short
 func (s *shrinker) buyFor(moves []*claim) {
 	s.fitAll(moves)
 	s.buy(moves)
-	if s.emptiest != nil && !anyShort(moves) {
+	if s.landing != nil && !anyShort(moves) {
 		for _, c := range moves {
-			if c.class.Spec.SchedulerName != v1alpha1.SchedulerName {
+			if c.foreign() {
 				s.liftAll(c.spots)
 			}
 		}
@@ -139,62 +110,4 @@ func wouldBreak(d *set) *shortfall {
 		reason:  reason,
 		message: fmt.Sprintf("without it there would not be room for %s %s/%s", d.Spec.Source.Kind, d.Namespace, d.Spec.Source.Name),
 	}
-}
-
-// predict places evicted pods where a scheduler that knows nothing of held room would. Such a
-// scheduler prefers empty nodes, which is just where spare room is. If that broke a chunk, a node
-// would be bought for it and the one that took the pods drained next, for ever.
-func (s *shrinker) predict(c *claim, broken *losses) *shortfall {
-	if s.emptiest == nil || c.class.Spec.SchedulerName == v1alpha1.SchedulerName {
-		return nil
-	}
-	placer := s.sim.Placer(c.class)
-	sites := s.contendersFor(c)
-	if !slices.ContainsFunc(sites, (*site).holdsVirtual) {
-		return nil
-	}
-	if s.scored += c.missing(); s.scored > maxScored {
-		return &shortfall{reason: KeptNotExamined, message: "other nodes are examined first"}
-	}
-	var nodes []*cluster.Node
-	for _, st := range sites {
-		// Whatever is on a node that a set has to itself, the other scheduler sees it empty.
-		if st.owner != nil {
-			return wouldBreak(st.owner)
-		}
-		s.displace(st, broken)
-		nodes = append(nodes, st.node)
-	}
-	for c.short() {
-		best := placer.Best(nodes)
-		if best == nil || s.fill(c, s.sites[best.Index], 1) == 0 {
-			break
-		}
-	}
-	return nil
-}
-
-// contendersFor returns the new nodes, and the emptiest others that admit the claim's pods.
-func (s *shrinker) contendersFor(c *claim) []*site {
-	placer := s.sim.Placer(c.class)
-	var sites []*site
-	for _, st := range s.emptiest {
-		if len(sites) == contenders {
-			break
-		}
-		has, used, daemons := st.node.Info().Allocatable, st.node.Workload(), st.node.Daemons()
-		if !st.node.Hidden() && placer.Suits(st.node) &&
-			c.class.Requests.MilliCPU <= has.MilliCPU-used.MilliCPU-daemons.MilliCPU &&
-			c.class.Requests.Memory <= has.Memory-used.Memory-daemons.Memory {
-			sites = append(sites, st)
-		}
-	}
-	for _, node := range s.pools.upcoming.Nodes() {
-		sites = append(sites, s.sites[node.Index])
-	}
-	return sites
-}
-
-func (st *site) holdsVirtual() bool {
-	return slices.ContainsFunc(st.spots, func(sp *spot) bool { return sp.live() && sp.claim.set != nil })
 }

@@ -19,6 +19,8 @@ type Plan struct {
 	Removals []Removal
 	// Drains has an entry for each node of Input.Leaving that still exists.
 	Drains []Drain
+	// Shielded are the nodes that are to have v1alpha1.ShieldTaint.
+	Shielded []string
 	// Kept has an entry for every other node.
 	Kept []Kept
 	// UnneededSince lists the nodes that could go, and since when.
@@ -84,7 +86,8 @@ type Removal struct {
 // Drain says whether a removal under way may go on.
 type Drain struct {
 	Node string
-	// RoomReady is true when every pod still on the node has a place on Ready nodes.
+	// RoomReady is true when every pod still on the node has a place on Ready nodes, and
+	// the shields that steer it there are up.
 	RoomReady bool
 	// Stuck is set when the removal should be rolled back, and says why.
 	Stuck string

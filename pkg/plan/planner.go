@@ -27,7 +27,8 @@ func New(sim *simulate.Simulator) *Planner { return &Planner{sim: sim} }
 func (p *Planner) Plan(ctx context.Context, in Input) *Plan {
 	s := p.begin(ctx, in)
 	defer p.end()
-	s.decide()
+	s.serve()
+	s.shrink()
 	return s.report()
 }
 
@@ -81,8 +82,8 @@ type pass struct {
 	remembered map[*cluster.Class]*berths
 }
 
-// decide serves demand in its order of precedence, and then looks for what can go.
-func (s *pass) decide() {
+// serve finds room for demand in its order of precedence.
+func (s *pass) serve() {
 	s.survey()
 	s.readLimits()
 	s.readSets()
@@ -95,8 +96,6 @@ func (s *pass) decide() {
 	s.grantRequests()
 	s.keepSpare()
 	s.explainShortfalls()
-
-	s.shrink()
 }
 
 // wakeAt asks for another pass at a future time.

@@ -173,6 +173,7 @@ func union(a, b []nodegroup.ID) []nodegroup.ID {
 }
 
 func (s *pass) reportDrains() {
+	shielded := s.reportShields()
 	drains := map[*site]*Drain{}
 	for _, st := range s.real() {
 		if st.drain != nil {
@@ -189,7 +190,7 @@ func (s *pass) reportDrains() {
 		if drain == nil {
 			continue
 		}
-		drain.RoomReady = drain.RoomReady && c.tally().ready == c.want
+		drain.RoomReady = drain.RoomReady && c.tally().ready == c.want && (shielded || !c.foreign())
 		if c.short() {
 			pod := c.pods[c.placed]
 			drain.Stuck = fmt.Sprintf("pod %s/%s has nowhere to go: %s", pod.Namespace, pod.Name, c.shortfall.message)

@@ -14,13 +14,9 @@ import (
 // trial, so that no two count on the same room.
 type shrinker struct {
 	*pass
-	budgets *budgets
-	// sensitive are the virtual claims that other pods' labels or affinity can invalidate.
+	budgets   *budgets
 	sensitive []*claim
-	// emptiest are the Ready nodes, least loaded first. It is nil if there is no spare room to break.
-	emptiest []*site
-	// scored counts the pods whose scheduler was simulated.
-	scored int
+	landing   *landing
 }
 
 func (s *pass) shrink() {
@@ -32,7 +28,7 @@ func (s *pass) shrink() {
 	sh.prepare(candidates)
 	var stuck []*candidate
 	for _, c := range candidates {
-		if !sh.tryDelete(c) && c.keptFor == KeptNoPlace {
+		if !sh.tryDelete(c) && (c.keptFor == KeptNoPlace || c.keptFor == KeptSpareRoom) {
 			stuck = append(stuck, c)
 		}
 	}
@@ -54,7 +50,7 @@ func (s *shrinker) prepare(candidates []*candidate) {
 		}
 	}
 	s.pools = pools{ready: s.sim.NewPool(nodes), upcoming: s.sim.NewPool(nil)}
-	s.readSpareRoom()
+	s.sensitive, s.landing = s.sensitiveClaims(), s.newLanding()
 }
 
 // tryDelete reports whether the node is unneeded, and removes it if its time has come.

@@ -13,6 +13,10 @@ const (
 	ReservationsLabel   = "headroom.dev/reservations"
 	ReservationsAllowed = "allowed"
 
+	// ShieldTaint (PreferNoSchedule) steers evicted pods away from nodes that hold spare room or are
+	// next to go. It lasts as long as the drain.
+	ShieldTaint = "status-taint.cluster-autoscaler.kubernetes.io/headroom-shield"
+
 	// BookedTaint (NoSchedule) keeps other schedulers' pods off an exclusive booking's nodes.
 	BookedTaint = "status-taint.cluster-autoscaler.kubernetes.io/headroom-booked"
 	// BookingLabel says which exclusive booking a node belongs to. It is written only after the

@@ -35,6 +35,8 @@ type Wanted struct {
 	Consumes func(label string, pod *corev1.Pod) bool
 	// Candidates get the soft taint.
 	Candidates sets.Set[string]
+	// Shielded get the taint that steers evicted pods away.
+	Shielded sets.Set[string]
 	// Inherited are the nodes on which Cluster Autoscaler's taints can only be left over from before
 	// Headroom took its place.
 	Inherited sets.Set[string]
@@ -68,7 +70,7 @@ func (k *Keeper) Sync(nodes []*cluster.Node, wanted *Wanted) {
 		if wanted.Dying.Has(object.Name) {
 			continue
 		}
-		if k.orphaned(object, wanted) || misbooked(node, wanted) {
+		if k.orphaned(object, wanted) || misbooked(node, wanted) || hasTaint(object, v1alpha1.ShieldTaint) != wanted.Shielded.Has(object.Name) {
 			k.queue.Add(object.Name)
 		} else if owns(object, ownCandidate) != wanted.Candidates.Has(object.Name) && candidates < candidatesPerPass {
 			k.queue.Add(object.Name)
@@ -128,6 +130,7 @@ func (k *Keeper) mend(ctx context.Context, name string) error {
 	node, _, err := Edit(ctx, k.client, name, func(node *corev1.Node) {
 		cleaned = k.clean(node, wanted)
 		setCandidate(node, wanted.Candidates.Has(name), time.Now())
+		setShield(node, wanted.Shielded.Has(name))
 		if wasTainted = hasTaint(node, v1alpha1.BookedTaint); !booked {
 			unbook(node, pods)
 			return

@@ -97,13 +97,15 @@ func Reopen(node *corev1.Node) {
 
 // Any reports whether a node has one of Headroom's marks.
 func Any(node *corev1.Node) bool {
-	return node.Annotations[ownAnnotation] != "" || node.Labels[v1alpha1.BookingLabel] != "" || hasTaint(node, v1alpha1.BookedTaint)
+	return node.Annotations[ownAnnotation] != "" || node.Labels[v1alpha1.BookingLabel] != "" ||
+		hasTaint(node, v1alpha1.BookedTaint) || hasTaint(node, v1alpha1.ShieldTaint)
 }
 
 // Clear takes all of Headroom's marks off a node, but for a booking label that one of its pods selects.
 func Clear(node *corev1.Node, pods []*corev1.Pod) {
 	Reopen(node)
 	setCandidate(node, false, time.Time{})
+	setShield(node, false)
 	unbook(node, pods)
 }
 
@@ -141,6 +143,14 @@ func setCandidate(node *corev1.Node, candidate bool, now time.Time) {
 		removeTaint(node, CandidateTaint)
 	}
 	setOwn(node, ownCandidate, candidate)
+}
+
+func setShield(node *corev1.Node, shielded bool) {
+	if shielded {
+		addTaint(node, v1alpha1.ShieldTaint, "", corev1.TaintEffectPreferNoSchedule)
+	} else {
+		removeTaint(node, v1alpha1.ShieldTaint)
+	}
 }
 
 func owns(node *corev1.Node, mark string) bool {

@@ -1,0 +1,126 @@
+package plan_test
+
+import (
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"headroom.dev/headroom/apis/headroom/v1alpha1"
+	"headroom.dev/headroom/test/builders"
+	"headroom.dev/headroom/test/world"
+)
+
+const (
+	csiDriver = "disk.example.com"
+	csiZone   = "topology.disk.example.com/zone"
+)
+
+func meta(name string) metav1.ObjectMeta {
+	return metav1.ObjectMeta{Namespace: builders.Namespace, Name: name, ResourceVersion: "1"}
+}
+
+func claimSpec(class string) corev1.PersistentVolumeClaimSpec {
+	return corev1.PersistentVolumeClaimSpec{
+		StorageClassName: &class,
+		AccessModes:      []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
+		Resources:        corev1.VolumeResourceRequirements{Requests: builders.Resources("storage", "1Gi")},
+	}
+}
+
+func volumeIn(name, key, value string) *corev1.PersistentVolume {
+	return &corev1.PersistentVolume{
+		ObjectMeta: metav1.ObjectMeta{Name: name, ResourceVersion: "1"},
+		Spec: corev1.PersistentVolumeSpec{
+			StorageClassName: "disk", Capacity: builders.Resources("storage", "1Gi"),
+			AccessModes:            []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
+			PersistentVolumeSource: corev1.PersistentVolumeSource{CSI: &corev1.CSIPersistentVolumeSource{Driver: csiDriver, VolumeHandle: name}},
+			NodeAffinity: &corev1.VolumeNodeAffinity{Required: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
+				MatchExpressions: []corev1.NodeSelectorRequirement{{Key: key, Operator: corev1.NodeSelectorOpIn, Values: []string{value}}},
+			}}}},
+		},
+		Status: corev1.PersistentVolumeStatus{Phase: corev1.VolumeAvailable},
+	}
+}
+
+func waitingClass(provisioner string) *storagev1.StorageClass {
+	return &storagev1.StorageClass{
+		ObjectMeta: metav1.ObjectMeta{Name: "disk"}, Provisioner: provisioner,
+		VolumeBindingMode: ptr.To(storagev1.VolumeBindingWaitForFirstConsumer),
+	}
+}
+
+var ephemeralDisk = corev1.VolumeSource{Ephemeral: &corev1.EphemeralVolumeSource{
+	VolumeClaimTemplate: &corev1.PersistentVolumeClaimTemplate{Spec: claimSpec("disk")},
+}}
+
+func TestABoundVolumePicksItsZone(t *testing.T) {
+	w := world.New(t)
+	for _, z := range []string{"a", "b", "c"} {
+		w.Group(z, node4.Label(csiZone, z), 0, 5)
+	}
+	claim := &corev1.PersistentVolumeClaim{ObjectMeta: meta("data"), Spec: claimSpec("disk")}
+	claim.Spec.VolumeName, claim.Annotations = "pv", map[string]string{"pv.kubernetes.io/bind-completed": "yes"}
+	w.Add(claim, volumeIn("pv", csiZone, "b"))
+	w.Pods(1, pod("db", "1").Volume(corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "data"}}))
+	wantScaleUps(t, w.Plan(), "b 0->1")
+}
+
+func TestVirtualPodsVolumesObeyTopologyAndAttachLimits(t *testing.T) {
+	w := world.New(t)
+	class := waitingClass(csiDriver)
+	class.AllowedTopologies = []corev1.TopologySelectorTerm{{
+		MatchLabelExpressions: []corev1.TopologySelectorLabelRequirement{{Key: csiZone, Values: []string{"b"}}},
+	}}
+	w.Add(class)
+	for _, z := range []string{"a", "b"} {
+		w.Group(z, node8.Label(csiZone, z), 0, 5).Template.CSINode = &storagev1.CSINode{Spec: storagev1.CSINodeSpec{
+			Drivers: []storagev1.CSINodeDriver{{Name: csiDriver, Allocatable: &storagev1.VolumeNodeResources{Count: ptr.To[int32](2)}}},
+		}}
+	}
+	w.Set("spare", v1alpha1.ModeSpare, 5, pod("db", "100m").Volume(ephemeralDisk))
+	wantScaleUps(t, w.Step(), "b 0->3")
+	wantScaleUps(t, w.Step(), "")
+}
+
+func TestTwoPodsDoNotCountOnOneVolume(t *testing.T) {
+	w := world.New(t)
+	w.Group("a", node8, 1, 5)
+	w.Add(waitingClass("kubernetes.io/no-provisioner"), volumeIn("local", hostname, "a-0"))
+	w.Set("spare", v1alpha1.ModeSpare, 2, pod("db", "100m").Volume(ephemeralDisk))
+	for range 2 {
+		wantDemand(t, w.Plan(), "spare", "1+0+1 NeverFits")
+	}
+}
+
+func TestDevicesOnTemplateNodes(t *testing.T) {
+	claiming := pod("train", "100m").With(func(p *corev1.Pod) {
+		p.Spec.ResourceClaims = []corev1.PodResourceClaim{{Name: "gpu", ResourceClaimTemplateName: ptr.To("one-gpu")}}
+	})
+	for name, train := range map[string]builders.PodBuilder{
+		"claim template":    claiming,
+		"extended resource": pod("train", "100m").Requesting("example.com/gpu", "1"),
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := world.New(t)
+			w.Group("cpu", node8, 0, 5)
+			w.Group("gpu", node8, 0, 5).Template.Slices = []*resourcev1.ResourceSlice{{Spec: resourcev1.ResourceSliceSpec{
+				Driver: "gpu.example.com", Pool: resourcev1.ResourcePool{Name: "pool", ResourceSliceCount: 1},
+				Devices: []resourcev1.Device{{Name: "gpu-0"}, {Name: "gpu-1"}},
+			}}}
+			w.Add(&resourcev1.DeviceClass{ObjectMeta: metav1.ObjectMeta{Name: "gpu"}, Spec: resourcev1.DeviceClassSpec{ExtendedResourceName: ptr.To("example.com/gpu")}},
+				&resourcev1.ResourceClaimTemplate{ObjectMeta: meta("one-gpu"), Spec: resourcev1.ResourceClaimTemplateSpec{Spec: resourcev1.ResourceClaimSpec{
+					Devices: resourcev1.DeviceClaim{Requests: []resourcev1.DeviceRequest{{
+						Name: "gpu", Exactly: &resourcev1.ExactDeviceRequest{DeviceClassName: "gpu", AllocationMode: resourcev1.DeviceAllocationModeExactCount, Count: 1},
+					}}},
+				}}})
+			w.Set("spare", v1alpha1.ModeSpare, 3, train)
+			w.Pods(4, train)
+			wantScaleUps(t, w.Step(), "gpu 0->4")
+			wantScaleUps(t, w.Step(), "")
+		})
+	}
+}

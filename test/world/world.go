@@ -1,0 +1,218 @@
+// Package world is a cluster in memory that carries out plans, for the planner's tests and benchmarks.
+package world
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"headroom.dev/headroom/apis/headroom/v1alpha1"
+	"headroom.dev/headroom/pkg/cluster"
+	"headroom.dev/headroom/pkg/config"
+	"headroom.dev/headroom/pkg/nodegroup"
+	"headroom.dev/headroom/pkg/plan"
+	"headroom.dev/headroom/pkg/simulate"
+	"headroom.dev/headroom/test/builders"
+)
+
+// World is a model and the planner's input, which a test may edit freely between passes.
+type World struct {
+	plan.Input
+	Model   *cluster.Model
+	Sim     *simulate.Simulator
+	Planner *plan.Planner
+
+	t testing.TB
+	// machines counts those ever made per group, to name the next.
+	machines map[nodegroup.ID]int
+}
+
+// New returns an empty world with the default settings, an hour after builders.Epoch.
+func New(t testing.TB) *World {
+	w := &World{t: t, Model: cluster.New(), machines: map[nodegroup.ID]int{}}
+	w.Now, w.Settings = builders.Epoch.Add(time.Hour), config.Default()
+	var err error
+	if w.Sim, err = simulate.New(t.Context(), w.Model); err != nil {
+		t.Fatal(err)
+	}
+	w.Planner = plan.New(w.Sim)
+	return w
+}
+
+// Group adds a group with a minimum of zero and a price of 1. Its nodes are <name>-0, <name>-1 and so on.
+func (w *World) Group(name string, template builders.NodeBuilder, size, most int) *nodegroup.Group {
+	g := &nodegroup.Group{
+		ID: nodegroup.ID(name), Max: most, Price: 1, Options: w.Settings.Groups,
+		Template: &nodegroup.Template{Node: template.Obj()},
+	}
+	w.Groups = append(w.Groups, g)
+	w.order(g, size, builders.Epoch)
+	w.Join(g, size)
+	return g
+}
+
+func (w *World) order(g *nodegroup.Group, count int, at time.Time) {
+	for range count {
+		g.Machines = append(g.Machines, nodegroup.Machine{Name: fmt.Sprintf("%s-%d", g.ID, w.machines[g.ID]), State: nodegroup.Booting, Created: at})
+		w.machines[g.ID]++
+	}
+	g.Replicas += count
+	g.Ordered += count
+}
+
+// Join lets up to count of a group's booting machines become Ready nodes.
+func (w *World) Join(g *nodegroup.Group, count int) {
+	for i := range g.Machines {
+		if m := &g.Machines[i]; m.State == nodegroup.Booting && count > 0 {
+			m.Node, m.State, count = m.Name, nodegroup.Running, count-1
+			g.Ordered--
+			node := g.Template.Node.DeepCopy()
+			node.Name, node.Labels[corev1.LabelHostname] = m.Name, m.Name
+			w.Model.Set(node)
+		}
+	}
+}
+
+// JoinAll lets every booting machine join.
+func (w *World) JoinAll() {
+	for _, g := range w.Groups {
+		w.Join(g, g.Ordered)
+	}
+}
+
+// Add puts objects in the model.
+func (w *World) Add(objects ...runtime.Object) {
+	for _, obj := range objects {
+		w.Model.Set(obj)
+	}
+}
+
+// Pods adds copies of a pod, and returns them.
+func (w *World) Pods(count int, pod builders.PodBuilder) []*corev1.Pod {
+	pods := pod.Times(count)
+	for _, pod := range pods {
+		w.Model.Set(pod)
+	}
+	return pods
+}
+
+// EditNode changes a node.
+func (w *World) EditNode(name string, edit func(*corev1.Node)) {
+	node := w.Model.Node(name).Object().DeepCopy()
+	edit(node)
+	w.Model.Set(node)
+}
+
+// Set adds a VirtualPodSet, younger than all others. The caller may edit it until the next pass.
+func (w *World) Set(name string, mode v1alpha1.Mode, count int32, pod builders.PodBuilder) *v1alpha1.VirtualPodSet {
+	source := v1alpha1.Source{Kind: v1alpha1.SourceProvisioningRequest, Name: name}
+	if mode == v1alpha1.ModeSpare {
+		source.Kind = v1alpha1.SourceCapacityBuffer
+	}
+	source.CreatedAt = metav1.NewTime(builders.Epoch.Add(time.Duration(len(w.Sets)+1) * time.Second))
+	set := &v1alpha1.VirtualPodSet{
+		ObjectMeta: metav1.ObjectMeta{Namespace: builders.Namespace, Name: name},
+		Spec:       v1alpha1.VirtualPodSetSpec{Mode: mode, Source: source, PodSets: []v1alpha1.PodSet{{Template: pod.Template(), Count: count}}},
+	}
+	w.Sets = append(w.Sets, set)
+	return set
+}
+
+// Status returns a set's status as of the last pass.
+func (w *World) Status(name string) v1alpha1.VirtualPodSetStatus {
+	return w.Sets[slices.IndexFunc(w.Sets, func(set *v1alpha1.VirtualPodSet) bool { return set.Name == name })].Status
+}
+
+// Plan makes a pass and stores what the loop would store, but resizes nothing.
+func (w *World) Plan() *plan.Plan {
+	p := w.Planner.Plan(w.t.Context(), w.Input)
+	w.Sets, w.UnneededSince, w.Previous, w.Finished = p.Sets, p.UnneededSince, p, nil
+	return p
+}
+
+// Step makes a pass and orders the machines that it asks for.
+func (w *World) Step() *plan.Plan {
+	p := w.Plan()
+	for _, up := range p.ScaleUps {
+		g := w.group(up.Group)
+		g.LastScaleUp = w.Now
+		w.order(g, up.To-up.From, w.Now)
+	}
+	return p
+}
+
+// Restart forgets all that only memory holds.
+func (w *World) Restart() { w.Planner, w.Previous = plan.New(w.Sim), nil }
+
+func (w *World) group(id nodegroup.ID) *nodegroup.Group {
+	return w.Groups[slices.IndexFunc(w.Groups, func(g *nodegroup.Group) bool { return g.ID == id })]
+}
+
+// Remove deletes a node and its machine. Its pods are made again, pending.
+func (w *World) Remove(name string) {
+	for _, g := range w.Groups {
+		if i := slices.IndexFunc(g.Machines, func(m nodegroup.Machine) bool { return m.Node == name }); i >= 0 {
+			g.Machines, g.Replicas = slices.Delete(g.Machines, i, i+1), g.Replicas-1
+		}
+	}
+	node := w.Model.Node(name)
+	for _, pod := range node.Pods() {
+		if w.Model.Delete(pod); cluster.Movable(pod) {
+			pod = pod.DeepCopy()
+			pod.Spec.NodeName, pod.Status = "", builders.Pod("", "0", "0").Obj().Status
+			w.Model.Set(pod)
+		}
+	}
+	w.Model.Delete(node.Object())
+}
+
+// Shield gives the shield taint to these nodes and to no others.
+func (w *World) Shield(names []string) {
+	isShield := func(t corev1.Taint) bool { return t.Key == v1alpha1.ShieldTaint }
+	for _, node := range w.Model.Nodes() {
+		if want := slices.Contains(names, node.Name); want != slices.ContainsFunc(node.Object().Spec.Taints, isShield) {
+			w.EditNode(node.Name, func(n *corev1.Node) {
+				if n.Spec.Taints = slices.DeleteFunc(n.Spec.Taints, isShield); want {
+					n.Spec.Taints = append(n.Spec.Taints, corev1.Taint{Key: v1alpha1.ShieldTaint, Effect: corev1.TaintEffectPreferNoSchedule})
+				}
+			})
+		}
+	}
+}
+
+// Bind puts a pending pod on a node.
+func (w *World) Bind(pod *corev1.Pod, node string) *corev1.Pod {
+	bound := pod.DeepCopy()
+	bound.Spec.NodeName = node
+	bound.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionTrue, LastTransitionTime: metav1.NewTime(w.Now)}}
+	w.Model.Set(bound)
+	return bound
+}
+
+// Schedule binds pending pods as the default scheduler would, and returns how many it could not.
+func (w *World) Schedule() (left int) {
+	for _, class := range w.Model.PendingClasses() {
+		for _, pod := range slices.Clone(class.Pending()) {
+			if node, ok := w.Sim.Schedule(w.t.Context(), pod.Pod, nil); ok {
+				w.Bind(pod.Pod, node)
+			} else {
+				left++
+			}
+		}
+	}
+	return left
+}
+
+// Cost is the price of all replicas.
+func (w *World) Cost() float64 {
+	total := 0.0
+	for _, g := range w.Groups {
+		total += g.Price * float64(g.Replicas)
+	}
+	return total
+}
