@@ -174,7 +174,7 @@ func (l *lookups) Scale(_ string, ref v1beta1.ScalableRef) (*autoscalingv1.Scale
 		scale, err := l.readScale(ctx, ref)
 		if gone := errors.Is(err, errNoScale) || meta.IsNoMatchError(err); err != nil && !gone && last != nil {
 			// A passing fault is no reason to give up the room.
-			return last, nil //nolint:nilerr // The next poll tries again.
+			return last, nil
 		}
 		last = scale
 		return scale, err
