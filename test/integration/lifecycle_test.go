@@ -1,11 +1,14 @@
 package integration
 
 import (
+	"strings"
 	"testing"
 	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "headroom.dev/headroom/apis/autoscaling/v1"
 	"headroom.dev/headroom/apis/autoscaling/v1beta1"
@@ -78,4 +81,28 @@ func TestLifecycle(t *testing.T) {
 	e.Must(e.InstallCRDs(e.Ctx, requests))
 	e.Apply("---\n" + manifest(v1beta1.GroupVersion.String(), "ProvisioningRequest", "next", requestSpec(v1.ClassCheckCapacity, "chunk", 1, "")))
 	e.waitSet("request-next")
+}
+
+func TestTwoCopiesNeedOnlyAKubeconfig(t *testing.T) {
+	e := env{sandboxtest.Start(t, sandbox.Options{})}
+	path, err := sandbox.Binary("headroom-controller")
+	e.Must(err)
+	start := func(name string) sandbox.Running {
+		running, err := e.Run(sandbox.Command{Name: name, Path: path, Args: []string{"--kubeconfig", e.Kubeconfig}})
+		e.Must(err)
+		return running
+	}
+	e.PodTemplate("chunk", sandbox.Pod("500m", "1Gi"))
+	e.buffer("spare", chunk+"replicas: 1")
+	leader := start("first")
+	e.waitSet("buffer-spare", count(1))
+
+	start("second")
+	e.Eventually("the second copy to stand by", func() error {
+		return sandboxtest.Equal(strings.Contains(e.LogTail("second", 50), "acquire leader lease"), true)
+	})
+	leader.Kill()
+	e.Delete(&coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: "headroom-controller"}})
+	e.buffer("spare", chunk+"replicas: 2")
+	e.waitSet("buffer-spare", count(2))
 }
