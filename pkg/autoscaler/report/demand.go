@@ -132,8 +132,11 @@ func (r *Reporter) lostRoom(pass *Pass) {
 		if old == nil || old == set || set.Status.Phase != v1alpha1.PhaseProvisioned {
 			continue
 		}
-		if count, nodes := lost(&old.Status, &set.Status); count > 0 {
-			r.Metrics.roomLost.Add(float64(count))
+		count, nodes := lost(&old.Status, &set.Status)
+		r.Metrics.roomLost.Add(float64(max(count, 0)))
+		// The controller tells a request that is short of room. It cannot see room replaced at once.
+		told := set.Spec.Source.Kind == v1alpha1.SourceProvisioningRequest && set.Status.Ready < set.Status.Wanted
+		if count > 0 && !told {
 			r.Events.Event(source(set), warning, "BookedRoomLost", record.Clip(fmt.Sprintf(
 				"Room for %d booked pods was taken by other pods or went away, and is being replaced. It was on %s", count, strings.Join(nodes, ", "))))
 		}

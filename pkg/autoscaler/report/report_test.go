@@ -1,0 +1,45 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+
+	"headroom.dev/headroom/apis/headroom/v1alpha1"
+	"headroom.dev/headroom/pkg/plan"
+)
+
+func TestLostRoom(t *testing.T) {
+	status := func(wanted int32, placements ...v1alpha1.Placement) *v1alpha1.VirtualPodSetStatus {
+		return &v1alpha1.VirtualPodSetStatus{Wanted: wanted, Placements: placements}
+	}
+	on := func(node string, count int32) v1alpha1.Placement { return v1alpha1.Placement{Node: node, Count: count} }
+	for name, test := range map[string]struct {
+		before, after *v1alpha1.VirtualPodSetStatus
+		want          int
+	}{
+		"consumed":                 {status(4, on("a", 2), on("b", 2)), status(2, on("b", 2)), 0},
+		"taken, and being bought":  {status(4, on("a", 2), on("b", 2)), status(4, on("b", 2), on("", 2)), 2},
+		"taken, and found at once": {status(2, on("a", 2)), status(2, on("a", 1), on("b", 1)), 1},
+		"one consumed, one taken":  {status(2, on("a", 2)), status(1, on("", 1)), 1},
+		"the replacement joined":   {status(2, on("", 2)), status(2, on("c", 2)), 0},
+	} {
+		if got, _ := lost(test.before, test.after); got != test.want {
+			t.Errorf("%s: lost %d, want %d", name, got, test.want)
+		}
+	}
+}
+
+func TestKeptListIsBoundedAndShowsRareReasons(t *testing.T) {
+	var kept []plan.Kept
+	for i := range 1000 {
+		kept = append(kept, plan.Kept{Node: fmt.Sprint("busy-", i), Reason: plan.KeptUtilized})
+	}
+	listed, counts := keptNodes(append(kept, plan.Kept{Node: "stuck", Reason: plan.KeptPDB}))
+	if len(listed) != v1alpha1.MaxKeptNodes || counts[plan.KeptUtilized] != 1000 || counts[plan.KeptPDB] != 1 {
+		t.Errorf("listed %d, counted %v", len(listed), counts)
+	}
+	if !slices.ContainsFunc(listed, func(node v1alpha1.KeptNode) bool { return node.Node == "stuck" }) {
+		t.Error("the one node with a reason worth reading was left out")
+	}
+}
