@@ -30,7 +30,11 @@ func (r *Reporter) groups(pass *Pass) {
 		r.Records.Update(group.ID, func(status *v1alpha1.NodeGroupStatus) {
 			describe(status, group)
 			status.Unneeded = unneeded(group, pass.Plan.UnneededSince)
-			status.Kept, status.KeptByReason = keptNodes(kept[group.ID])
+			var listed []v1alpha1.KeptNode
+			// The old list is kept if it is equal, as the store then need not compare it by reflection.
+			if listed, status.KeptByReason = keptNodes(kept[group.ID]); !slices.Equal(listed, status.Kept) {
+				status.Kept = listed
+			}
 			status.Planned = planned(pass, group, replicas[group.ID])
 			setConditions(status, generation, pass.Active,
 				permission(v1alpha1.ConditionCanScaleUp, cmp.Or(pass.Input.NoScaleUp, group.NoScaleUp)),

@@ -1,0 +1,102 @@
+package autoscaler
+
+import (
+	"context"
+	"fmt"
+	"testing"
+	"time"
+
+	machinev1 "github.com/openshift/api/machine/v1beta1"
+	"github.com/prometheus/client_golang/prometheus"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/informers"
+	"k8s.io/klog/v2"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"headroom.dev/headroom/apis/headroom/v1alpha1"
+	"headroom.dev/headroom/pkg/hold"
+	"headroom.dev/headroom/test/builders"
+	"headroom.dev/headroom/test/sandbox"
+	"headroom.dev/headroom/test/sandbox/sandboxtest"
+)
+
+// BenchmarkPassAfterOneChange times all that the planning goroutine does for one changed pod:
+// building groups, planning, acting and reporting. The cluster's objects go straight into the
+// loop, so the API server sees only its writes.
+func BenchmarkPassAfterOneChange(b *testing.B) {
+	for _, nodes := range []int{500, 5000} {
+		b.Run(fmt.Sprint(nodes, "-nodes"), func(b *testing.B) {
+			l, ctx := idleLoop(b)
+			fill(l, nodes)
+			for range 3 {
+				l.observe(ctx)
+				l.pass(ctx, time.Now())
+			}
+			pod := builders.Pod("extra", "10m", "1Mi").OwnedBy("ReplicaSet", "extra").Named("extra").On("g0-0").Obj()
+			b.ReportAllocs()
+			for deleted := false; b.Loop(); deleted = !deleted {
+				l.apply(pod, deleted)
+				l.observe(ctx)
+				l.pass(ctx, time.Now())
+			}
+			if p := l.previous; len(p.ScaleUps)+len(p.Removals) > 0 || len(p.Kept) != nodes || len(p.Sets) != nodes/5 || p.Sets[0].Status.Ready != 2 {
+				b.Errorf("%d scale-ups, %d removals, %d kept, first of %d sets %+v", len(p.ScaleUps), len(p.Removals), len(p.Kept), len(p.Sets), p.Sets[0].Status)
+			}
+		})
+	}
+}
+
+func idleLoop(b *testing.B) (*loop, context.Context) {
+	log.SetLogger(klog.Background())
+	env := sandboxtest.Start(b, sandbox.Options{})
+	env.Configure("")
+	factory := informers.NewSharedInformerFactory(env.Kube, 0)
+	a, err := New(NewOptions(), Dependencies{Config: env.Config, Informers: factory, Metrics: prometheus.NewRegistry(), Publish: func(hold.Snapshot) {}})
+	env.Must(err)
+	a.shared = sharedInformers(factory)
+	factory.Start(env.Ctx.Done())
+	l := &loop{Autoscaler: a}
+	env.Must(l.start(env.Ctx))
+	env.Eventually("the loop to act", func() error {
+		l.observe(env.Ctx)
+		return sandboxtest.Equal(l.ready(env.Ctx) && l.stance.acting(), true)
+	})
+	return l, env.Ctx
+}
+
+// fill adds groups of 50 nodes with 30 pods each, and a buffer for every 5 nodes.
+func fill(l *loop, nodes int) {
+	const perGroup, podsPerNode = 50, 30
+	for g := range nodes / perGroup {
+		set := sandbox.Group{Name: fmt.Sprint("g", g), Replicas: perGroup, Max: 2 * perGroup}.MachineSet()
+		set.SetGroupVersionKind(machinev1.GroupVersion.WithKind("MachineSet"))
+		l.apply(set, false)
+		for n := range perGroup {
+			name := fmt.Sprint(set.Name, "-", n)
+			l.apply(builders.Node("4", "16Gi").Named(name), false)
+			l.apply(&machinev1.Machine{
+				ObjectMeta: metav1.ObjectMeta{
+					Namespace: set.Namespace, Name: name, UID: types.UID(name),
+					OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(set, set.GroupVersionKind())},
+				},
+				Status: machinev1.MachineStatus{NodeRef: &corev1.ObjectReference{Name: name}},
+			}, false)
+			for p := range podsPerNode {
+				app := fmt.Sprint("app", p)
+				l.apply(builders.Pod(app, "100m", "256Mi").OwnedBy("ReplicaSet", app).Named(fmt.Sprint(name, "-", p)).On(name).Obj(), false)
+			}
+		}
+	}
+	for i := range nodes / 5 {
+		name := fmt.Sprint("buffer-", i)
+		l.apply(&v1alpha1.VirtualPodSet{
+			ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: name, UID: types.UID(name)},
+			Spec: v1alpha1.VirtualPodSetSpec{
+				Mode: v1alpha1.ModeSpare, Source: v1alpha1.Source{Kind: v1alpha1.SourceCapacityBuffer, Name: name},
+				PodSets: []v1alpha1.PodSet{{Template: sandbox.Pod("200m", "256Mi"), Count: 2}},
+			},
+		}, false)
+	}
+}
