@@ -81,10 +81,14 @@ func (s *Story) actTwo(ctx context.Context, st *stage) (err error) {
 	if s.Buffered, err = st.burst(ctx); err != nil {
 		return err
 	}
-	return st.follow(ctx, "the buffer to report that it is used up", func(v view) bool {
+	if err := st.follow(ctx, "the buffer to report that it is used up", func(v view) bool {
 		s.SpentBuffer = v.buffer
 		return v.bufferSpent()
-	})
+	}); err != nil {
+		return err
+	}
+	st.say("  The buffer says why it is not refilled:\n    %s", s.SpentBuffer.Message)
+	return nil
 }
 
 func (s *Story) actThree(ctx context.Context, st *stage) error {

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
@@ -30,16 +30,16 @@ type view struct {
 }
 
 func (v view) String() string {
-	line := fmt.Sprintf("machines %d/%d ready   pods %d running, %d waiting", v.nodes, v.replicas, len(v.running), len(v.waiting))
-	if v.buffer.Message != "" {
-		line += "   buffer: " + v.buffer.Message
+	line := fmt.Sprintf("replicas %d   nodes %d   pods %d running, %d waiting", v.replicas, v.nodes, len(v.running), len(v.waiting))
+	if count, _, _ := strings.Cut(v.buffer.Message, ";"); count != "" {
+		line += "   buffer: " + count
 	}
 	return line
 }
 
-var noneReady = regexp.MustCompile(fmt.Sprintf(`\b0 of %d\b`, burstSize))
-
-func (v view) bufferSpent() bool { return noneReady.MatchString(v.buffer.Message) }
+func (v view) bufferSpent() bool {
+	return strings.HasPrefix(v.buffer.Message, fmt.Sprint("0 of ", burstSize))
+}
 
 func (st *stage) look(ctx context.Context) (view, error) {
 	var (

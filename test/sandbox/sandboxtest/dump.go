@@ -15,7 +15,7 @@ func (e *Env) dump() {
 		{"machinesets.machine.openshift.io,machines.machine.openshift.io", "-n", sandbox.MachineNamespace},
 		{"nodegroups.headroom.dev"},
 		{"pods,virtualpodsets.headroom.dev", "-o", "wide", "-n", e.Namespace},
-		{"events", "-n", e.Namespace, "--field-selector=reason!=Scheduled,reason!=SuccessfulCreate"},
+		{"events", "-n", e.Namespace, "--field-selector=reason!=Scheduled,reason!=SuccessfulCreate,reason!=SuccessfulDelete,reason!=FailedScheduling"},
 	} {
 		out, err := e.kubectl(append([]string{"get", "--request-timeout=20s"}, args...)...)
 		if err != nil {

@@ -1,0 +1,191 @@
+package soak
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"path"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	machinev1 "github.com/openshift/api/machine/v1beta1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"headroom.dev/headroom/test/sandbox"
+	"headroom.dev/headroom/test/soak/checker"
+)
+
+// A fault reports false if the cluster offered it no target, and then is not counted.
+var faults = []struct {
+	name   string
+	weight int
+	inject func(*soak) bool
+}{
+	{"kill-scheduler", 5, func(s *soak) bool { s.RestartDaemon(sandbox.Scheduler); return true }},
+	{"kill-controller", 3, func(s *soak) bool { s.RestartDaemon(sandbox.Controller); return true }},
+	{"move-leadership", 2, (*soak).moveLeadership},
+	{"restart-apiserver", 1, func(s *soak) bool { s.Must(s.RestartAPIServer(s.Ctx)); return true }},
+	{"throttle", 3, func(s *soak) bool { return s.network.disturb(throttled) }},
+	{"lose-replies", 3, func(s *soak) bool { return s.network.disturb(repliesLost) }},
+	{"lag-watch", 5, func(s *soak) bool { return s.network.disturb(pick(s, laggingResources)) }},
+	{"out-of-stock", 2, func(s *soak) bool { s.Cloud.SetStock(pick(s, groups).Name, 0); return true }},
+	{"hang-boots", 2, func(s *soak) bool { s.Cloud.Hold(pick(s, groups).Name); return true }},
+	{"lose-machine", 2, (*soak).loseMachine},
+	{"interrupt", 2, (*soak).interrupt},
+	{"edit-replicas", 3, (*soak).editReplicas},
+}
+
+func pick[T any](s *soak, from []T) T { return from[s.rand.IntN(len(from))] }
+
+func (s *soak) injectFault() string {
+	var deck []int
+	for i, f := range faults {
+		for range f.weight {
+			deck = append(deck, i)
+		}
+	}
+	for {
+		s.reviveDaemons()
+		if f := faults[pick(s, deck)]; f.inject(s) {
+			s.faults++
+			s.injected[f.name]++
+			return f.name
+		}
+	}
+}
+
+// mend ends the cloud's lasting faults, and reclaims the interrupted machines as OpenShift's health check would.
+func (s *soak) mend() {
+	for _, g := range groups {
+		s.Cloud.SetStock(g.Name, -1)
+		s.Cloud.Resume(g.Name)
+	}
+	for _, name := range s.interrupted {
+		machine := &machinev1.Machine{ObjectMeta: metav1.ObjectMeta{Namespace: sandbox.MachineNamespace, Name: name}}
+		s.Must(client.IgnoreNotFound(s.Client.Delete(s.Ctx, machine)))
+		s.destroy(name)
+	}
+	s.interrupted = nil
+}
+
+func (s *soak) moveLeadership() bool {
+	s.Must(s.HandOver(s.Ctx, pick(s, []sandbox.Part{sandbox.Scheduler, sandbox.Controller})))
+	return true
+}
+
+func (s *soak) pickNode() (string, bool) {
+	// The draw comes first, so that the number of nodes does not shift the seed's sequence.
+	draw := s.rand.IntN(1 << 20)
+	nodes, err := s.ReadyNodes(s.Ctx, "")
+	s.Must(err)
+	if len(nodes) == 0 {
+		return "", false
+	}
+	return nodes[draw%len(nodes)].Name, true
+}
+
+func (s *soak) loseMachine() bool {
+	name, ok := s.pickNode()
+	if ok {
+		s.destroy(name)
+	}
+	return ok
+}
+
+// destroy also deletes the node's pods, which the pod garbage collector would do only after a minute.
+func (s *soak) destroy(name string) {
+	s.Must(s.Cloud.Fail(s.Ctx, name))
+	s.Must(s.Client.DeleteAllOf(s.Ctx, &corev1.Pod{},
+		client.InNamespace(s.Namespace), client.MatchingFields{"spec.nodeName": name}, client.GracePeriodSeconds(0)))
+}
+
+func (s *soak) interrupt() bool {
+	name, ok := s.pickNode()
+	if !ok {
+		return false
+	}
+	err := s.Cloud.Interrupt(s.Ctx, name)
+	s.Must(client.IgnoreNotFound(err))
+	s.interrupted = append(s.interrupted, name)
+	return err == nil
+}
+
+func (s *soak) editReplicas() (edited bool) {
+	group, step := pick(s, groups), pick(s, []int32{-1, 1, 2})
+	set := group.MachineSet()
+	s.Update(set, func() {
+		size := min(max(*set.Spec.Replicas+step, group.Min), group.Max)
+		edited, set.Spec.Replicas = size != *set.Spec.Replicas, ptr.To(size)
+		set.Annotations[checker.AdminAnnotation] = fmt.Sprint(s.faults)
+	})
+	return edited
+}
+
+// Disturbances of the network. Any other is the name of a resource whose watches lag.
+const (
+	throttled   = "throttled"
+	repliesLost = "replies lost"
+)
+
+var laggingResources = []string{"pods", "nodes", "machines", "machinesets", "virtualpodsets", "nodegroups", "provisioningrequests"}
+
+// network stands between the daemons and the API server.
+type network struct {
+	until sync.Map // disturbance to the time.Time at which it ends
+}
+
+func (n *network) disturb(kind string) bool {
+	n.until.Store(kind, time.Now().Add(3*time.Second))
+	return true
+}
+
+func (n *network) left(kind string) time.Duration {
+	if until, ok := n.until.Load(kind); ok {
+		return time.Until(until.(time.Time))
+	}
+	return 0
+}
+
+func (n *network) intercept(_ sandbox.Part, next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch {
+		case n.left(throttled) > 0 && !strings.Contains(r.URL.Path, "/leases"):
+			w.Header().Set("Retry-After", "1")
+			http.Error(w, "Too many requests, please try again later.", http.StatusTooManyRequests)
+		case n.left(repliesLost) > 0 && isStep(r):
+			next.ServeHTTP(httptest.NewRecorder(), r)
+			http.Error(w, "the write may or may not have happened", http.StatusGatewayTimeout)
+		case r.URL.Query().Has("watch"):
+			next.ServeHTTP(laggingWriter{w, n, path.Base(r.URL.Path)}, r)
+		default:
+			next.ServeHTTP(w, r)
+		}
+	})
+}
+
+// isStep reports whether a request changes state that matters: Leases, events and the status ConfigMap do not.
+func isStep(r *http.Request) bool {
+	if r.Method == http.MethodGet || r.URL.Query().Has("dryRun") {
+		return false
+	}
+	return !slices.ContainsFunc([]string{"/leases", "/events", "/configmaps"}, func(s string) bool { return strings.Contains(r.URL.Path, s) })
+}
+
+type laggingWriter struct {
+	http.ResponseWriter
+	network  *network
+	resource string
+}
+
+func (w laggingWriter) Write(data []byte) (int, error) {
+	<-time.After(w.network.left(w.resource))
+	return w.ResponseWriter.Write(data)
+}
+
+// Unwrap lets the proxy flush.
+func (w laggingWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }

@@ -1,0 +1,83 @@
+package soak
+
+import (
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	"k8s.io/utils/ptr"
+
+	autoscalingv1 "headroom.dev/headroom/apis/autoscaling/v1"
+)
+
+var (
+	faultCount = flag.Int("faults", 20, "How many faults TestSoak injects")
+	seed       = flag.Uint64("seed", 1, "Seed of the demand and the faults")
+	logDir     = flag.String("logs", "", "Folder in which to keep the sandbox's logs")
+)
+
+const faultsPerRound = 10
+
+func TestSoak(t *testing.T) {
+	network := &network{}
+	s := &soak{world: newWorld(t, network.intercept), network: network, rand: rand.New(rand.NewPCG(*seed, 0)), injected: map[string]int{}}
+	for round := 1; s.faults < *faultCount; round++ {
+		if err := s.round(round); err != nil {
+			t.Fatalf("seed %d, round %d, after %d faults: %v", *seed, round, s.faults, err)
+		}
+	}
+	s.awaitQuiet()
+	c := s.checker
+	t.Logf("survived %d faults with no violation: %v", s.faults, s.injected)
+	t.Logf("judged %d purchases, %d removals, %d pod deletions and %d bookings", c.Purchases, c.Removals, c.Evictions, c.Bookings)
+	if c.Purchases == 0 || c.Removals == 0 {
+		t.Error("the run exercised too little to prove anything")
+	}
+}
+
+// soak draws demand and faults from one seed. The timing of the real components is not reproducible.
+type soak struct {
+	*world
+	network  *network
+	rand     *rand.Rand
+	faults   int
+	injected map[string]int
+	// interrupted are the nodes that have had notice in this round.
+	interrupted []string
+}
+
+// round changes the demand twice amid faults, mends the world, and lets it settle. The demand never needs more than maxNodes.
+func (s *soak) round(number int) error {
+	began := time.Now()
+	var request *autoscalingv1.ProvisioningRequest
+	var story []string
+	for i := 0; i < faultsPerRound && s.faults < *faultCount; i++ {
+		if i%(faultsPerRound/2) == 0 {
+			story = append(story, s.changeDemand())
+		}
+		if i == 1 && s.rand.IntN(2) == 0 {
+			request = s.book(1+s.rand.Int32N(6), false)
+			story = append(story, fmt.Sprintf("[booking %d]", request.Spec.PodSets[0].Count))
+		}
+		<-time.After(time.Duration(s.rand.IntN(1500)) * time.Millisecond)
+		story = append(story, s.injectFault())
+	}
+	s.mend()
+	defer func() { s.T.Logf("round %d, %s: %v", number, time.Since(began).Round(time.Second), story) }()
+	if request != nil {
+		if err := s.runJob(request); err != nil {
+			return err
+		}
+	}
+	return s.settle()
+}
+
+func (s *soak) changeDemand() string {
+	web, packed, spare := s.rand.Int32N(10), s.rand.Int32N(7), s.rand.Int32N(7)
+	s.Scale("web", web)
+	s.Scale("packed", packed)
+	s.Update(s.buffer, func() { s.buffer.Spec.Replicas = ptr.To(spare) })
+	return fmt.Sprintf("[web %d, packed %d, spare %d]", web, packed, spare)
+}

@@ -1,0 +1,210 @@
+// Package soak injects faults into a sandbox under changing demand, and has an independent checker judge the outcome.
+package soak
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"slices"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	autoscalingv1 "headroom.dev/headroom/apis/autoscaling/v1"
+	autoscalingv1beta1 "headroom.dev/headroom/apis/autoscaling/v1beta1"
+	"headroom.dev/headroom/apis/headroom/v1alpha1"
+	"headroom.dev/headroom/test/sandbox"
+	"headroom.dev/headroom/test/sandbox/sandboxtest"
+	"headroom.dev/headroom/test/soak/checker"
+)
+
+func TestMain(m *testing.M) {
+	if err := sandbox.Build("headroom-controller", "headroom-scheduler"); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	m.Run()
+}
+
+const (
+	podsPerNode = 3
+	maxNodes    = 10
+	// settleTimeout allows for the machine controllers' own retries after an outage.
+	settleTimeout = 3 * time.Minute
+)
+
+// The groups together could pass maxNodes, so that both kinds of limit bind.
+var groups = []sandbox.Group{
+	{Name: "a", Zone: "a", Replicas: 1, Min: 1, Max: 4},
+	{Name: "b", Zone: "b", Max: 4},
+	{Name: "c", Zone: "c", Max: 4},
+}
+
+// Timers are short so that a round takes seconds. Consolidation makes the fixed point unique.
+const config = `
+resourceLimits: {maxNodesTotal: %d}
+backoff: {initial: 1s, max: 2s}
+scaleDown: {unneededTime: 1s, delayAfterAdd: 1s, delayAfterFailure: 1s}
+consolidation: {policy: Delete, after: 1s}
+disruptionBudgets: [{nodes: 3}]
+`
+
+// world is a cluster of equal nodes and equal pods, and the checker that follows it.
+type world struct {
+	*sandboxtest.Env
+	checker  *checker.Checker
+	journal  journal
+	revision int64
+	buffer   *autoscalingv1beta1.CapacityBuffer
+	bookings int
+}
+
+func slot(scheduler string) corev1.PodTemplateSpec {
+	pod := sandbox.Pod("1", "512Mi")
+	pod.Spec.SchedulerName = scheduler
+	return pod
+}
+
+func newWorld(t *testing.T, intercept func(sandbox.Part, http.Handler) http.Handler) *world {
+	env := sandboxtest.Start(t, sandbox.Options{
+		Parts: sandbox.Full, BootTime: 500 * time.Millisecond, KeepHistory: true, MayLoseLease: true, Intercept: intercept, Dir: *logDir,
+	})
+	w := &world{Env: env, checker: checker.New(podsPerNode, maxNodes), journal: journal{last: map[string]string{}}}
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Logf("changes since the cluster last settled, by revision:\n%s", &w.journal)
+		}
+	})
+	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: env.Namespace}}
+	w.Update(namespace, func() { namespace.Labels[v1alpha1.ReservationsLabel] = v1alpha1.ReservationsAllowed })
+	for _, g := range groups {
+		w.MachineSet(g)
+	}
+	w.Deployment("guarded", 3, slot(corev1.DefaultSchedulerName))
+	w.Apply(`{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: guarded},
+  spec: {minAvailable: 2, selector: {matchLabels: {app: guarded}}}}`)
+	w.Deployment("web", 0, slot(corev1.DefaultSchedulerName))
+	w.Deployment("packed", 0, slot(v1alpha1.SchedulerName))
+	w.PodTemplate("chunk", slot(corev1.DefaultSchedulerName))
+	w.buffer = &autoscalingv1beta1.CapacityBuffer{
+		ObjectMeta: metav1.ObjectMeta{Name: "spare"},
+		Spec:       autoscalingv1beta1.CapacityBufferSpec{PodTemplateRef: &autoscalingv1beta1.LocalObjectRef{Name: "chunk"}, Replicas: ptr.To[int32](0)},
+	}
+	w.Create(w.buffer)
+	w.Configure(fmt.Sprintf(config, maxNodes))
+	w.Must(w.settle())
+	return w
+}
+
+// catchUp shows the checker what has happened since the last call.
+func (w *world) catchUp() {
+	w.T.Helper()
+	var err error
+	w.revision, err = w.History(w.Ctx, w.revision, func(c sandbox.Change) {
+		w.checker.Observe(c.Revision, c.Object, c.Deleted)
+		w.journal.record(c)
+	})
+	w.Must(err)
+}
+
+// await waits for check while keeping the daemons up, as a kubelet would. A violation ends the wait at once.
+func (w *world) await(what string, check func() error) error {
+	err := w.Await(w.Ctx, what, settleTimeout, func(context.Context) error {
+		w.reviveDaemons()
+		if w.catchUp(); len(w.checker.Violations) > 0 {
+			return nil
+		}
+		return check()
+	})
+	for _, v := range w.checker.Violations {
+		err = errors.Join(err, errors.New(v.String()))
+	}
+	return err
+}
+
+func (w *world) reviveDaemons() {
+	for _, daemon := range []sandbox.Part{sandbox.Controller, sandbox.Scheduler} {
+		if w.PID(daemon) == 0 {
+			w.StartDaemon(daemon)
+		}
+	}
+}
+
+// settle waits for the fixed point and begins the checker's next round.
+func (w *world) settle() error {
+	err := w.await("the cluster to settle", func() error {
+		if err := w.checker.Unsettled(); err != nil {
+			return err
+		}
+		ready := w.Condition(w.buffer, v1alpha1.ConditionReady)
+		if ready.Status != metav1.ConditionTrue || ready.ObservedGeneration != w.buffer.Generation {
+			return fmt.Errorf("the buffer says %+v", ready)
+		}
+		return nil
+	})
+	if err == nil {
+		w.checker.NewRound()
+		w.journal.lines = nil
+	}
+	return err
+}
+
+// awaitQuiet waits for a spell in which the daemons write nothing but Leases and the status ConfigMap.
+func (w *world) awaitQuiet() {
+	w.T.Helper()
+	w.Must(w.await("the daemons to fall quiet", func() error {
+		writes := slices.DeleteFunc(w.Writes(), func(c sandbox.Call) bool { return c.Name == "cluster-autoscaler-status" })
+		if last := writes[len(writes)-1]; time.Since(last.At) < 5*time.Second {
+			return fmt.Errorf("the latest write is %v", last)
+		}
+		return w.checker.Unsettled()
+	}))
+}
+
+// book requests room for a job. An exclusive booking is for whole nodes, so that the checker's sums stay exact.
+func (w *world) book(pods int32, exclusive bool) *autoscalingv1.ProvisioningRequest {
+	w.bookings++
+	name := fmt.Sprint("job-", w.bookings)
+	request := &autoscalingv1.ProvisioningRequest{
+		ObjectMeta: metav1.ObjectMeta{Name: name},
+		Spec: autoscalingv1.ProvisioningRequestSpec{
+			ProvisioningClassName: autoscalingv1.ClassAtomicScaleUp,
+			PodSets:               []autoscalingv1.PodSet{{PodTemplateRef: autoscalingv1.Reference{Name: name}, Count: pods}},
+			Parameters:            map[string]autoscalingv1.Parameter{autoscalingv1.ParameterExclusive: autoscalingv1.Parameter(fmt.Sprint(exclusive))},
+		},
+	}
+	w.PodTemplate(name, consumer(name))
+	w.Create(request)
+	return request
+}
+
+func consumer(request string) corev1.PodTemplateSpec {
+	pod := slot(v1alpha1.SchedulerName)
+	pod.Annotations = map[string]string{autoscalingv1.ConsumeAnnotation: request}
+	pod.Spec.Tolerations = []corev1.Toleration{{Key: v1alpha1.BookedTaint, Operator: corev1.TolerationOpExists}}
+	return pod
+}
+
+// runJob waits for the booking, runs its job in full, and deletes both.
+func (w *world) runJob(request *autoscalingv1.ProvisioningRequest) error {
+	if err := w.await(request.Name+" to be provisioned", func() error {
+		if c := w.Condition(request, autoscalingv1.Provisioned); c.Status != metav1.ConditionTrue {
+			return fmt.Errorf("it has %+v", request.Status.Conditions)
+		}
+		return nil
+	}); err != nil {
+		return err
+	}
+	size := request.Spec.PodSets[0].Count
+	job := w.Job(request.Name, size, consumer(request.Name))
+	defer w.Delete(job, request)
+	return w.await(request.Name+" to run", func() error {
+		running := slices.DeleteFunc(w.AppPods(request.Name), func(p corev1.Pod) bool { return p.Status.Phase != corev1.PodRunning })
+		return sandboxtest.Equal(len(running), int(size))
+	})
+}
