@@ -37,6 +37,7 @@ func (s *Sandbox) startMachines(context.Context) error {
 	if err := s.captureLogs(); err != nil {
 		return err
 	}
+	s.Go("kubelet admission", s.runKubeletAdmission)
 	s.Cloud = cloud.New(s.Client, s.opts.BootTime)
 	s.OnStop(s.Cloud.Close)
 

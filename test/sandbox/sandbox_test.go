@@ -22,6 +22,7 @@ func TestCluster(t *testing.T) {
 	for name, test := range map[string]func(*testing.T, *sandboxtest.Env){
 		"nodes are smaller than annotated, run pods and drain": testLifecycle,
 		"held boots finish one by one":                         testHold,
+		"a full node rejects a pod":                            testAdmission,
 		"machines fail":                                        testFailures,
 		"devices appear late":                                  testLateDevice,
 		"nodes get notice and lose their kubelet":              testNodeConditions,
@@ -61,6 +62,18 @@ func testHold(_ *testing.T, env *sandboxtest.Env) {
 	env.Consistently("two still hang", time.Second, booting(2))
 	env.Cloud.Resume("held")
 	env.WaitNodes("held", 3)
+}
+
+func testAdmission(_ *testing.T, env *sandboxtest.Env) {
+	env.MachineSet(sandbox.Group{Name: "tight", Replicas: 1})
+	pod := sandbox.Pod("2", "1Gi")
+	pod.Spec.NodeName = env.WaitNodes("tight", 1)[0].Name
+	second := env.Pods("racing", 2, pod)[1]
+	env.Eventually("the second pod to be rejected", func() error {
+		env.Get(second)
+		return sandboxtest.Equal(fmt.Sprint(second.Status.Phase, " ", second.Status.Reason), "Failed OutOfcpu")
+	})
+	env.WaitRunning("racing", 1)
 }
 
 func testFailures(t *testing.T, env *sandboxtest.Env) {

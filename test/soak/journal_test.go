@@ -57,7 +57,7 @@ func summarize(c sandbox.Change) (kind, state string) {
 		}
 		return "node", state
 	case *corev1.Pod:
-		return "pod", "on " + o.Spec.NodeName
+		return "pod", "on " + o.Spec.NodeName + " " + o.Status.Reason
 	case *appsv1.Deployment:
 		return "deployment", fmt.Sprint(*o.Spec.Replicas)
 	case *v1alpha1.VirtualPodSet:

@@ -13,9 +13,10 @@ import (
 )
 
 var (
-	faultCount = flag.Int("faults", 20, "How many faults TestSoak injects")
-	seed       = flag.Uint64("seed", 1, "Seed of the demand and the faults")
-	logDir     = flag.String("logs", "", "Folder in which to keep the sandbox's logs")
+	faultCount    = flag.Int("faults", 20, "How many faults TestSoak injects")
+	seed          = flag.Uint64("seed", 1, "Seed of the demand and the faults")
+	settleTimeout = flag.Duration("settle-timeout", 3*time.Minute, "How long the cluster may take to settle")
+	logDir        = flag.String("logs", "", "Folder in which to keep the sandbox's logs")
 )
 
 const faultsPerRound = 10

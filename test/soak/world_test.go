@@ -34,8 +34,6 @@ func TestMain(m *testing.M) {
 const (
 	podsPerNode = 3
 	maxNodes    = 10
-	// settleTimeout allows for the machine controllers' own retries after an outage.
-	settleTimeout = 3 * time.Minute
 )
 
 // The groups together could pass maxNodes, so that both kinds of limit bind.
@@ -114,7 +112,7 @@ func (w *world) catchUp() {
 
 // await waits for check while keeping the daemons up, as a kubelet would. A violation ends the wait at once.
 func (w *world) await(what string, check func() error) error {
-	err := w.Await(w.Ctx, what, settleTimeout, func(context.Context) error {
+	err := w.Await(w.Ctx, what, *settleTimeout, func(context.Context) error {
 		w.reviveDaemons()
 		if w.catchUp(); len(w.checker.Violations) > 0 {
 			return nil

@@ -115,7 +115,8 @@ func (c *Checker) Observe(revision int64, object runtime.Object, deleted bool) {
 		store(c.nodes, o.Name, o, deleted)
 		c.observeNode(o, deleted)
 	case *corev1.Pod:
-		if old := store(c.pods, o.Name, o, deleted); old != nil && !evicted(old) && evicted(o) {
+		// A pod that a kubelet rejected takes no room, and is replaced.
+		if old := store(c.pods, o.Name, o, deleted || o.Status.Phase == corev1.PodFailed); old != nil && !evicted(old) && evicted(o) {
 			c.checkEviction(o)
 		}
 	case *policyv1.PodDisruptionBudget:
