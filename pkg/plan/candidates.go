@@ -94,7 +94,7 @@ func (s *pass) needed(st *site) (reason, message string) {
 			return KeptDestination, "pods that are pending or have to move are planned onto it"
 		}
 	}
-	if st.group.removable <= 0 {
+	if st.group.atMinimum() {
 		return KeptGroupMinimum, fmt.Sprintf("its group would fall below its minimum of %d", st.group.Min)
 	}
 	if l := s.belowMinimum(st); l != nil {

@@ -24,6 +24,11 @@ func (s *shrinker) evacuate(candidates []*candidate, buy bool) ([]*claim, *short
 		moves = append(moves, s.movingClaims(c.site, c.pods)...)
 		s.displace(c.site, &broken)
 	}
+	s.work += len(moves)
+	if rival := s.minding(s.contested, moves); len(rival) > 0 {
+		pod := rival[0].pods[rival[0].placed]
+		return nil, &shortfall{reason: KeptNoPlace, message: fmt.Sprintf("pending pod %s/%s could take the place that its pods need", pod.Namespace, pod.Name)}
+	}
 	slices.SortStableFunc(moves, largestFirst)
 	if buy {
 		s.buyFor(moves)
@@ -38,12 +43,17 @@ func (s *shrinker) evacuate(candidates []*candidate, buy bool) ([]*claim, *short
 		pod := c.pods[c.placed]
 		return nil, &shortfall{reason: KeptNoPlace, message: fmt.Sprintf("no other node has room for pod %s/%s", pod.Namespace, pod.Name)}
 	}
-	for _, c := range s.sensitive {
-		if placer := s.sim.Placer(c.class); slices.ContainsFunc(moves, func(m *claim) bool { return placer.Minds(m.class) }) {
-			s.uproot(filter(c.spots, func(sp *spot) bool { return sp.site.state == ready && sp.site.owner == nil }), &broken)
-		}
+	for _, c := range s.minding(s.sensitive, moves) {
+		s.uproot(filter(c.spots, func(sp *spot) bool { return sp.site.state == ready && sp.site.owner == nil }), &broken)
 	}
 	return moves, s.mend(broken)
+}
+
+// minding returns the claims whose affinity or spread the moves bear on.
+func (s *pass) minding(claims, moves []*claim) []*claim {
+	return filter(claims, func(c *claim) bool {
+		return slices.ContainsFunc(moves, func(m *claim) bool { return s.sim.Placer(c.class).Minds(m.class) })
+	})
 }
 
 // buyFor orders nodes for what does not fit those that stay. If spare room is at stake the pods are

@@ -236,6 +236,9 @@ func (g *group) countRemovable() {
 	}
 }
 
+// atMinimum does not count on machines that have not joined: they may fail, or be cancelled.
+func (g *group) atMinimum() bool { return g.removable <= len(g.coming)-g.added }
+
 // surplus is how many of the machines that Headroom ordered are wanted by nothing.
 func (s *pass) surplus(g *group) int {
 	if s.NoScaleDown != nil || g.NoScaleDown != nil || g.added > 0 {

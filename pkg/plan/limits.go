@@ -26,8 +26,8 @@ type limit struct {
 	reached string
 	// amount is what a node counts for. registered is false for a machine that has not joined.
 	amount func(node *corev1.Node, registered bool) int64
-	// used counts every node that exists or is ordered. going is the part of it that is to be removed.
-	used, going int64
+	// used counts every node that exists or is ordered, and staying those that exist and are not to go.
+	used, staying int64
 }
 
 func (l *limit) room() int64 { return max(l.Max-l.used, 0) }
@@ -61,8 +61,8 @@ func (s *pass) readLimits() {
 		}
 		for _, l := range s.limits {
 			amount := l.of(st)
-			if l.used += amount; st.state == leaving {
-				l.going += amount
+			if l.used += amount; st.state != leaving {
+				l.staying += amount
 			}
 		}
 	}
@@ -197,7 +197,7 @@ func (s *pass) belowMinimum(st *site) *limit {
 		if l.Min == 0 {
 			continue
 		}
-		if amount := l.of(st); amount > 0 && l.used-l.going-amount < l.Min {
+		if amount := l.of(st); amount > 0 && l.staying-amount < l.Min {
 			return l
 		}
 	}
@@ -210,7 +210,7 @@ func (s *pass) countAsGoing(st *site) {
 	apply := func(sign int) {
 		st.group.removable -= sign
 		for i, l := range s.limits {
-			l.going += int64(sign) * uses[i]
+			l.staying -= int64(sign) * uses[i]
 		}
 	}
 	apply(1)

@@ -41,6 +41,8 @@ type Plan struct {
 	Wake time.Time
 
 	layout layout
+	// restUntil is when scale-down is next simulated.
+	restUntil time.Time
 }
 
 // ScaleUp grows one group.

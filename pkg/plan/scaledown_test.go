@@ -331,3 +331,35 @@ func TestSpareNodesMakeWayUnderALimit(t *testing.T) {
 		})
 	}
 }
+
+func TestNoDrainIfAPendingPodWouldTakeTheEvictedOnesPlace(t *testing.T) {
+	w := world.New(t)
+	w.TimersElapsed = true
+	w.Group("a", node4.Zone("a"), 2, 2)
+	single := pod("single", "100m").Avoiding("single", zone)
+	w.Pods(1, single.On("a-0"))
+	w.Pods(1, pod("web", "3").On("a-1"))
+	w.Pods(1, single)
+	wantKept(t, w.Plan(), "a-0", plan.KeptNoPlace)
+}
+
+func TestACostlyScaleDownRestsWhileScaleUpGoesOn(t *testing.T) {
+	w := world.New(t)
+	w.Group("a", node4, 300, 400)
+	w.Group("big", node8, 0, 5)
+	for i := range 300 * 10 {
+		w.Pods(1, pod(fmt.Sprint("app", i%10), "10m").On(fmt.Sprint("a-", i/10)))
+	}
+	w.Now = w.Step().Wake.Add(-time.Millisecond)
+	unneeded := len(w.Step().UnneededSince)
+
+	w.Now = w.Now.Add(2 * time.Millisecond)
+	w.Pods(1, pod("urgent", "8"))
+	p := w.Step()
+	wantScaleUps(t, p, "big 0->1")
+	wantRemovals(t, p)
+	wantEqual(t, "timers", len(p.UnneededSince), unneeded)
+
+	w.Now = p.Wake
+	wantEqual(t, "removals", len(w.Step().Removals), 30)
+}

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -10,18 +11,29 @@ import (
 	"headroom.dev/headroom/pkg/cluster"
 )
 
+// Simulating thousands of drains takes far longer than the rest of a pass, and is never urgent. After
+// more than freeWork, scale-down rests in proportion, so that passes in between answer new demand at once.
+const (
+	freeWork    = 2000
+	restPerWork = 250 * time.Microsecond
+	maxRest     = 10 * time.Second
+)
+
 // shrinker is the scale-down part of a pass. Each node that it finds unneeded stays vacated in the
 // trial, so that no two count on the same room.
 type shrinker struct {
 	*pass
-	budgets   *budgets
-	sensitive []*claim
-	landing   *landing
+	budgets *budgets
+	// sensitive is the held room, and contested the unplaced pods, that depend on where other pods are.
+	sensitive, contested []*claim
+	// work counts the classes of pods that were moved.
+	work    int
+	landing *landing
 }
 
 func (s *pass) shrink() {
 	candidates := s.candidates()
-	if len(candidates) == 0 {
+	if len(candidates) == 0 || s.resting(candidates) {
 		return
 	}
 	sh := &shrinker{pass: s, budgets: s.readBudgets()}
@@ -35,6 +47,29 @@ func (s *pass) shrink() {
 	if s.Settings.Consolidation.Replace {
 		sh.replace(stuck)
 	}
+	if sh.work > freeWork {
+		s.plan.restUntil = s.Now.Add(min(time.Duration(sh.work)*restPerWork, maxRest))
+	}
+}
+
+// resting repeats the last plan's findings on the candidates, and starts no removal, while the rest
+// that it earned lasts.
+func (s *pass) resting(candidates []*candidate) bool {
+	if s.Previous == nil || !s.before(s.Previous.restUntil) {
+		return false
+	}
+	s.plan.restUntil = s.Previous.restUntil
+	for _, c := range candidates {
+		name := c.node.Name
+		if since, ok := s.UnneededSince[name]; ok {
+			s.plan.UnneededSince[name] = since
+		}
+		c.keep(KeptNotExamined, "it is examined in a few seconds")
+		if i, ok := slices.BinarySearchFunc(s.Previous.Kept, name, func(k Kept, name string) int { return cmp.Compare(k.Node, name) }); ok {
+			c.keep(s.Previous.Kept[i].Reason, s.Previous.Kept[i].Message)
+		}
+	}
+	return true
 }
 
 // prepare narrows the pools to Ready nodes, with those least likely to go first.
@@ -50,6 +85,7 @@ func (s *shrinker) prepare(candidates []*candidate) {
 		}
 	}
 	s.pools = pools{ready: s.sim.NewPool(nodes), upcoming: s.sim.NewPool(nil)}
+	s.contested = filter(s.pending, func(c *claim) bool { return c.short() && !s.sim.Placer(c.class).Simple() })
 	s.sensitive, s.landing = s.sensitiveClaims(), s.newLanding()
 }
 

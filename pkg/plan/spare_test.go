@@ -89,7 +89,10 @@ func TestSpareNodesStayWhole(t *testing.T) {
 	wantDemand(t, p, "whole", "4+0+0 FitsReadyNodes")
 	wantKept(t, p, "a-1", plan.KeptSpareRoom)
 
+	// The other buffer's node is as good as empty, so the two trade places.
 	w.Pods(1, pod("late", "100m").On("a-1"))
+	wantScaleUps(t, w.Step(), "")
+	w.Pods(1, pod("late", "100m").On("a-2"))
 	wantScaleUps(t, w.Step(), "a 4->5")
 }
 

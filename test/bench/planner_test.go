@@ -5,6 +5,7 @@ package bench
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -128,18 +129,23 @@ func largeCluster(b *testing.B, nodes int) *world.World {
 	return w
 }
 
-// BenchmarkOneChange applies one pod event to a large cluster at rest, and plans.
+// BenchmarkOneChange applies one pod event to a large cluster at rest, and plans. With consolidation
+// on, a fifth of the nodes could go: "examining" is a pass that simulates their drains, and "resting"
+// is any pass in the seconds after it.
 func BenchmarkOneChange(b *testing.B) {
-	for _, consolidate := range []bool{false, true} {
-		b.Run(fmt.Sprint("consolidation=", consolidate), func(b *testing.B) {
+	for _, mode := range []string{"default", "consolidation-resting", "consolidation-examining"} {
+		b.Run(mode, func(b *testing.B) {
 			atBothSizes(b, 5000, func(b *testing.B, nodes int) {
 				w := largeCluster(b, nodes)
-				w.Settings.Consolidation.Delete = consolidate
+				w.Settings.Consolidation = config.Consolidation{Delete: mode != "default", After: 1000 * time.Hour}
 				w.Plan()
 				pod := builders.Pod("late", "100m", "100Mi").On("g0-7").Obj()
 				for b.Loop() {
 					if !w.Model.Delete(pod) {
 						w.Model.Set(pod)
+					}
+					if mode == "consolidation-examining" {
+						w.Now = w.Now.Add(time.Minute)
 					}
 					if p := w.Plan(); added(p)+unplaced(p) > 0 || len(p.Demand) != nodes/5 || len(p.Kept) != nodes {
 						b.Fatalf("%d nodes added, %d chunks unplaced, %d buffers and %d nodes reported", added(p), unplaced(p), len(p.Demand), len(p.Kept))
