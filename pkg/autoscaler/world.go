@@ -2,7 +2,6 @@ package autoscaler
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -23,13 +22,6 @@ import (
 	"headroom.dev/headroom/pkg/autoscaler/watch"
 	"headroom.dev/headroom/pkg/cluster"
 	"headroom.dev/headroom/pkg/nodegroup"
-)
-
-// The annotations through which OpenShift's machine-config operator updates a node.
-const (
-	currentConfigAnnotation = "machineconfiguration.openshift.io/currentConfig"
-	desiredConfigAnnotation = "machineconfiguration.openshift.io/desiredConfig"
-	configStateAnnotation   = "machineconfiguration.openshift.io/state"
 )
 
 // world is the cluster as the loop knows it. Only the planning goroutine changes it.
@@ -134,10 +126,7 @@ func (w *world) apply(object client.Object, deleted bool) (changed bool) {
 }
 
 func (w *world) noteUpdate(node *corev1.Node, deleted bool) (changed bool) {
-	state := node.Annotations[configStateAnnotation]
-	behind := node.Annotations[currentConfigAnnotation] != node.Annotations[desiredConfigAnnotation]
-	// An update that has failed waits for a person, perhaps for weeks.
-	updating := !deleted && (state == "Working" || behind && state != "Degraded" && state != "Unreconcilable")
+	updating := !deleted && nodegroup.Updating(node)
 	if updating == w.updating.Has(node.Name) {
 		return false
 	}
@@ -149,14 +138,11 @@ func (w *world) noteUpdate(node *corev1.Node, deleted bool) (changed bool) {
 	return true
 }
 
-// updatePause stops scale-down while OpenShift drains nodes itself. Both would draw on the same PDBs
-// and spare room, and each would move pods onto the other's next node.
 func (w *world) updatePause() *nodegroup.Block {
 	if len(w.updating) == 0 {
 		return nil
 	}
-	first := slices.Min(slices.Collect(maps.Keys(w.updating)))
-	return &nodegroup.Block{Reason: "NodeUpdateInProgress", Message: fmt.Sprintf("OpenShift is updating the MachineConfig of node %s", first)}
+	return nodegroup.UpdatePause(slices.Min(slices.Collect(maps.Keys(w.updating))))
 }
 
 // recoverFinished finds the consumers that ran to their end while no loop was watching.

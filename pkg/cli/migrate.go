@@ -27,7 +27,7 @@ Nothing is changed. It reads the files if any are given, and otherwise the clust
 or the one given with -n.`,
 		Example: `  kubectl headroom migrate > buffers.yaml
   helm template ./overprovisioning | kubectl headroom migrate -f -`,
-		Args: cobra.NoArgs,
+		Args: filesByFlag,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if everywhere {
 				*a.kube.Namespace = ""

@@ -29,7 +29,7 @@ are the missing replicas of workloads. Delays and cooldowns count as over.`,
 
   # Plan on saved objects, with no cluster
   kubectl headroom plan --offline -f cluster/ -o json`,
-		Args: cobra.NoArgs,
+		Args: filesByFlag,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			s, _, err := a.load(cmd.Context(), from)
 			if err != nil {

@@ -185,9 +185,10 @@ func TestPlanSaysWhyNodesStay(t *testing.T) {
 		{object("v1", "Pod", "bare", "spec: {nodeName: a-1, "+cpu("1")+"}"), "NotReplicated"},
 		{replicas("web", cpu("2"), "a-1"), "NoPlaceToMovePods"},
 		{podTemplate(cpu("2")) + buffer("b", ofTemplate+"replicas: 1"), "HoldsSpareRoom"},
+		{object("v1", "Node", "z, annotations: {machineconfiguration.openshift.io/state: Working}", "status: {capacity: {cpu: 1}}"), "NodeUpdateInProgress"},
 		{headroomConfig("scaleDown: {enabled: false}"), "ScaleDownDisabled"},
 	} {
-		if kept := planOf(t, base+c.input).Kept; len(kept) != 2 || kept[1].Node != "a-1" || kept[1].Reason != c.want || kept[1].Message == "" {
+		if kept := planOf(t, base+c.input).Kept; len(kept) < 2 || kept[1].Node != "a-1" || kept[1].Reason != c.want || kept[1].Message == "" {
 			t.Errorf("%s\ngot %+v, want a-1 kept as %s", c.input, kept, c.want)
 		}
 	}

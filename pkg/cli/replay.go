@@ -42,7 +42,7 @@ The trace is CSV with the columns time, workload and replicas (or time and a col
 the JSON of a Prometheus range query.`,
 		Example: `  kubectl headroom replay -f cluster.yaml --trace week.csv --boot-time 4m
   kubectl headroom replay -f cluster/ --trace query.json --policy mornings.yaml --sweep 5,10,20`,
-		Args: cobra.NoArgs,
+		Args: filesByFlag,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			report, err := a.replay(cmd.Context(), f)
 			if err != nil {

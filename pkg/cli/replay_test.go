@@ -53,12 +53,24 @@ func TestReplayAgreesWithArithmetic(t *testing.T) {
 	}
 }
 
+func TestReplayFollowsAnHPA(t *testing.T) {
+	hpa := object("autoscaling/v1", "HorizontalPodAutoscaler", "scaler", "spec: {maxReplicas: 6, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}}")
+	got := replayOf(t, twoPerNode+hpa+buffer("b", ofWeb+"replicas: 0")+policy("followHPA: {name: scaler}"), "time,scaler\n0,2\n3600,4\n7200,6\n9000,6\n", "--sweep=")
+	if len(got) != 2 || got[0].Waited != 4 || got[1].Policy != "as given" || got[1].Waited != 0 {
+		t.Errorf("got %+v and %+v, want 4 pods to wait without the policy and none with it", got[0], got[len(got)-1])
+	}
+}
+
 func TestReplayCountsEvictionsAndPodsThatNeverRan(t *testing.T) {
 	// Scaling in takes the pods of the fullest node, and leaves one pod on each of the two.
 	small := group{name: "a", nodes: 1, max: 2, cpu: "4"}.String() + deployment("web", 1, cpu("1"))
 	got := replayOf(t, small, "time,web\n0,4\n600,5\n3600,2\n7200,20\n9000,20\n", "--sweep=")[0]
 	if got.Evictions != 1 || got.NeverRan != 12 || got.WaitP99Seconds != 1800 {
 		t.Errorf("got %+v, want 1 eviction, and 12 pods that waited the last 1800 s", got)
+	}
+	budget := object("policy/v1", "PodDisruptionBudget", "web", "spec: {minAvailable: 2, selector: {matchLabels: {app: web}}}")
+	if got := replayOf(t, small+budget, "time,web\n0,4\n600,5\n3600,2\n7200,2\n", "--sweep=")[0]; got.Evictions != 0 {
+		t.Errorf("got %+v, want no eviction under the budget", got)
 	}
 }
 
@@ -143,8 +155,8 @@ func TestExampleTrace(t *testing.T) {
 	}
 	results := runJSON[replay.Report](t, "", "replay", "-f", examples+"cluster.yaml", "--trace", path, "--policy", examples+"policies", "--sweep=50%", "--report=").Results
 	for _, r := range results[1:] {
-		if none := results[0]; r.Pods != none.Pods || r.Waited >= none.Waited/2 || r.Cost <= none.Cost {
-			t.Errorf("%+v should halve the pods that wait, at a cost, against %+v", r, none)
+		if none := results[0]; r.Pods != none.Pods || r.Waited >= none.Waited/2 || r.Cost <= none.Cost || r.Cost > 1.5*none.Cost || r.Evictions == 0 {
+			t.Errorf("%+v should halve the pods that wait, cost up to half more and still drain nodes, against %+v", r, none)
 		}
 	}
 }

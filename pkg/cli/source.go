@@ -48,6 +48,13 @@ func addFilesFlag(cmd *cobra.Command, files *[]string, usage string) {
 	_ = cmd.Flags().MarkHidden("recursive")
 }
 
+func filesByFlag(cmd *cobra.Command, args []string) error {
+	if len(args) > 0 {
+		return fmt.Errorf("%s takes no arguments: put -f before each file, as in -f %s", cmd.Name(), args[0])
+	}
+	return nil
+}
+
 // source is the flags that say what to plan on.
 type source struct {
 	files   []string

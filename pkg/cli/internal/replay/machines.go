@@ -9,7 +9,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/kubernetes/pkg/util/taints"
 
+	"headroom.dev/headroom/apis/headroom/v1alpha1"
 	"headroom.dev/headroom/pkg/cli/internal/snapshot"
 	"headroom.dev/headroom/pkg/nodegroup"
 	"headroom.dev/headroom/pkg/plan"
@@ -48,6 +50,7 @@ func (w *world) execute(p *plan.Plan) (again bool) {
 	for _, surplus := range p.Surplus {
 		w.cancel(w.Group(surplus.Group), surplus.Count)
 	}
+	again = w.shield(p.Shielded)
 	for _, drain := range p.Drains {
 		if drain.RoomReady || drain.Stuck != "" {
 			w.Input.Leaving = slices.DeleteFunc(w.Input.Leaving, func(l plan.Leaving) bool { return l.Node == drain.Node })
@@ -64,6 +67,24 @@ func (w *world) execute(p *plan.Plan) (again bool) {
 		again = true
 	}
 	return again || w.warming && len(w.booting) > 0
+}
+
+// shield leaves the shield taint on just the given nodes, and reports whether that took a change.
+func (w *world) shield(names []string) (changed bool) {
+	taint := &corev1.Taint{Key: v1alpha1.ShieldTaint, Effect: corev1.TaintEffectPreferNoSchedule}
+	for _, node := range w.Model.Nodes() {
+		obj := *node.Object()
+		wanted := slices.Contains(names, node.Name)
+		if wanted == taints.TaintExists(obj.Spec.Taints, taint) {
+			continue
+		}
+		if obj.Spec.Taints, _ = taints.DeleteTaint(obj.Spec.Taints, taint); wanted {
+			obj.Spec.Taints = append(obj.Spec.Taints, *taint)
+		}
+		w.Model.Set(&obj)
+		changed = true
+	}
+	return changed
 }
 
 func (w *world) order(g *nodegroup.Group, to int) {

@@ -73,8 +73,14 @@ func newWorld(ctx context.Context, s *snapshot.Snapshot, workloads []traced, opt
 	for _, obj := range manifest.All[client.Object](s.Objects) {
 		w.adopt(obj, slices.ContainsFunc(workloads, func(t traced) bool { return manifest.KeyOf(t.object) == manifest.KeyOf(obj) }))
 	}
-	if skipped := s.Resolve(ctx, w.demandObjects()).Skipped; len(skipped) > 0 {
-		return nil, fmt.Errorf("%s %s/%s cannot be replayed: %s", skipped[0].Kind, skipped[0].Namespace, skipped[0].Name, skipped[0].Message)
+	resolved := s.Resolve(ctx, w.demandObjects())
+	for _, skipped := range resolved.Skipped {
+		err := fmt.Errorf("%s %s/%s cannot be replayed: %s", skipped.Kind, skipped.Namespace, skipped.Name, skipped.Message)
+		// With nothing left, the result would be that of no buffer under another name.
+		if len(resolved.Sets) == 0 {
+			return nil, err
+		}
+		s.Warn(err.Error())
 	}
 	return w, nil
 }

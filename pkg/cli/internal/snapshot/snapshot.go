@@ -133,6 +133,11 @@ func (s *Snapshot) buildGroups(p *Pass, builder *nodegroup.Builder) {
 		s.warnOfAbsentNodes(built.Groups)
 	}
 	p.Input.Groups, p.Input.NoScaleUp, p.Input.NoScaleDown = built.Groups, built.Unhealthy, built.Unhealthy
+	for _, node := range p.Model.Nodes() {
+		if p.Input.NoScaleDown == nil && nodegroup.Updating(node.Object()) {
+			p.Input.NoScaleDown = nodegroup.UpdatePause(node.Name)
+		}
+	}
 	record.Apply(&p.Input, stored)
 }
 

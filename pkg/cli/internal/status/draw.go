@@ -41,8 +41,12 @@ func (s *Status) Draw(page *text.Page) {
 }
 
 func (s *Status) spareLine() string {
-	line := fmt.Sprintf("Spare room: %s, %s CPU, %.1f GiB, for %.3f an hour", text.Count(s.Spare.Chunks, "chunk"),
-		strconv.FormatFloat(float64(s.Spare.CPU.MilliValue())/1000, 'f', -1, 64), s.Spare.Memory.AsApproximateFloat64()/(1<<30), s.Spare.CostPerHour)
+	line := fmt.Sprintf("Spare room: %s, %s CPU, %.1f GiB", text.Count(s.Spare.Chunks, "chunk"),
+		strconv.FormatFloat(float64(s.Spare.CPU.MilliValue())/1000, 'f', -1, 64), s.Spare.Memory.AsApproximateFloat64()/(1<<30))
+	if s.Spare.Upcoming > 0 {
+		line += fmt.Sprintf(", and %d upcoming", s.Spare.Upcoming)
+	}
+	line += fmt.Sprintf(", for %.3f an hour", s.Spare.CostPerHour)
 	total := 0.0
 	for _, g := range s.Groups {
 		total += g.CostPerHour

@@ -65,8 +65,10 @@ type Demand struct {
 	SizedBy string `json:"sizedBy,omitempty"`
 }
 
-// Spare is the ready room of the buffers shown.
+// Spare is the room of the buffers shown. CPU and Memory are those of the ready chunks, and the cost
+// is that of the upcoming ones too.
 type Spare struct {
+	Upcoming    int               `json:"upcoming"`
 	Chunks      int               `json:"chunks"`
 	CPU         resource.Quantity `json:"cpu"`
 	Memory      resource.Quantity `json:"memory"`
@@ -180,6 +182,6 @@ func (s *Spare) add(d Demand, set *v1alpha1.VirtualPodSet) {
 		each.Mul(int64(d.Ready))
 		total.Add(*each)
 	}
-	s.Chunks += d.Ready
+	s.Chunks, s.Upcoming = s.Chunks+d.Ready, s.Upcoming+d.Upcoming
 	s.CostPerHour = snapshot.Money(s.CostPerHour + d.CostPerHour)
 }
