@@ -134,7 +134,8 @@ func TestKubectlPlugin(t *testing.T) {
 func TestKubectlPlanGrowsAClusterAPIGroupFromZero(t *testing.T) {
 	env := sandboxtest.Start(t, sandbox.Options{Parts: sandbox.Cluster})
 	env.Must(capi.Start(env.Ctx, env.Sandbox))
-	env.Must(capi.Create(env.Ctx, env.Sandbox, sandbox.Group{Name: "md", Max: 5}))
+	_, err := capi.Create(env.Ctx, env.Sandbox, sandbox.Group{Name: "md", Max: 5})
+	env.Must(err)
 	env.Apply(kubectlUsers)
 	env.PodTemplate("chunk", sandbox.Pod("2", "1Gi"))
 	kubectlPlugin{env, "reader", t.TempDir()}.shows("plan -f -", kubectlBuffer(2), "MachineDeployment/"+capi.Namespace+"/md 0 2")
