@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -27,6 +28,9 @@ type Pod struct {
 	own *framework.PodInfo
 	// position is the pod's index among its class's pending pods, or -1.
 	position int
+	// created and name repeat the object's. Sorting 50,000 pods through it would mostly wait for memory.
+	created int64
+	name    string
 }
 
 // Movable reports whether a pod needs a new home when its node goes.
@@ -39,7 +43,7 @@ func Movable(pod *corev1.Pod) bool {
 }
 
 func newPod(obj *corev1.Pod, class *Class) *Pod {
-	p := &Pod{Pod: obj, Class: class, Movable: Movable(obj), position: -1}
+	p := &Pod{Pod: obj, Class: class, Movable: Movable(obj), position: -1, created: obj.CreationTimestamp.Unix(), name: obj.Name}
 	if obj.Spec.NodeName == "" {
 		p.Unschedulable = slices.ContainsFunc(obj.Status.Conditions, func(c corev1.PodCondition) bool {
 			return c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse && c.Reason == corev1.PodReasonUnschedulable
@@ -100,10 +104,10 @@ func sameResource(a, b fwk.Resource) bool {
 func (c *Class) Pending() []*Pod {
 	if c.unsorted {
 		slices.SortFunc(c.pending, func(a, b *Pod) int {
-			if age := a.CreationTimestamp.Compare(b.CreationTimestamp.Time); age != 0 {
-				return age
+			if a.created != b.created {
+				return cmp.Compare(a.created, b.created)
 			}
-			return cmp.Compare(a.Name, b.Name)
+			return strings.Compare(a.name, b.name)
 		})
 		for i, p := range c.pending {
 			p.position = i
