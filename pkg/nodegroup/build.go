@@ -71,7 +71,7 @@ type memo struct {
 
 // Build returns the groups as they are now.
 func (b *Builder) Build(in Input) *Result {
-	b.pass++
+	b.builds++
 	p := &pass{Builder: b, Input: in, architecture: b.cluster.architecture()}
 	pools := p.pools()
 	if in.Offline {
@@ -79,13 +79,13 @@ func (b *Builder) Build(in Input) *Result {
 	}
 	for _, pool := range pools {
 		if m := b.memos[pool.id]; m != nil {
-			m.pass = b.pass // What was learned outlasts a spell with bad bounds.
+			m.pass = b.builds // What was learned outlasts a spell with bad bounds.
 		}
 		if pool.Max > 0 {
 			p.result.Groups = append(p.result.Groups, p.group(pool))
 		}
 	}
-	maps.DeleteFunc(b.memos, func(_ ID, m *memo) bool { return m.pass != b.pass })
+	maps.DeleteFunc(b.memos, func(_ ID, m *memo) bool { return m.pass != b.builds })
 	p.judgeCluster()
 	return &p.result
 }
@@ -136,7 +136,7 @@ func (p *pass) group(pool apiPool) *Group {
 	}
 	m := p.memos[g.ID]
 	if m == nil {
-		m = &memo{pass: p.Builder.pass, learned: p.Learned[g.ID]}
+		m = &memo{pass: p.builds, learned: p.Learned[g.ID]}
 		p.memos[g.ID] = m
 	}
 	if m.pool != pool.Pool {

@@ -35,7 +35,8 @@ type Builder struct {
 	cluster surroundings
 	// memos are by pool.
 	memos map[ID]*memo
-	pass  uint64
+	// builds numbers the passes.
+	builds uint64
 }
 
 // key names an object of one of the builder's APIs.

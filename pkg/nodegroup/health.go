@@ -61,7 +61,7 @@ func (c Counts) describeUnready() string {
 func (p *pass) judgeCluster() {
 	counts := &p.result.Counts
 	for _, n := range p.nodes {
-		if n.object == nil || n.pass == p.Builder.pass {
+		if n.object == nil || n.pass == p.builds {
 			continue
 		}
 		switch {

@@ -65,13 +65,13 @@ func (p *pass) survey(m *memo, members []*member, options config.GroupOptions) *
 	var candidates ranking
 	for i, member := range members {
 		n := p.nodeOf(member)
-		if n != nil && n.pass == p.Builder.pass && n.member != member {
+		if n != nil && n.pass == p.builds && n.member != member {
 			n = nil // Two Machines name one node, and the first has it.
 		}
 		machine := &s.machines[i]
 		*machine = Machine{Name: member.Name, UID: member.UID, Created: member.Created, Mark: member.Mark}
 		if n != nil {
-			n.pass, n.member, machine.Node = p.Builder.pass, member, n.name
+			n.pass, n.member, machine.Node = p.builds, member, n.name
 		}
 		s.judge(machine, member, n)
 		machine.Joined = n != nil || member.Node != "" || member.started

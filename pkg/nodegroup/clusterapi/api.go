@@ -16,7 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/utils/ptr"
-	clusterv1beta1 "sigs.k8s.io/cluster-api/api/core/v1beta1"
+	clusterv1beta1 "sigs.k8s.io/cluster-api/api/core/v1beta1" //nolint:staticcheck // Cluster API before 1.11 serves no later version.
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -94,12 +94,14 @@ func (API) Member(obj runtime.Object) *nodegroup.Member {
 
 // failureOf says why a machine has failed, if it has. Since v1beta2 no failure is final and each
 // provider has its own reasons, so conditions count only while there is no node to lose.
+//
+//nolint:staticcheck // Servers that have only v1beta1 report failure in the deprecated fields.
 func failureOf(machine *clusterv1.Machine) string {
-	var old clusterv1.MachineV1Beta1DeprecatedStatus //nolint:staticcheck // Servers that have only v1beta1 report failure here.
+	var old clusterv1.MachineV1Beta1DeprecatedStatus
 	if d := machine.Status.Deprecated; d != nil && d.V1Beta1 != nil {
 		old = *d.V1Beta1
 	}
-	if failure := cmp.Or(ptr.Deref(old.FailureMessage, ""), string(ptr.Deref(old.FailureReason, ""))); failure != "" { //nolint:staticcheck // As above.
+	if failure := cmp.Or(ptr.Deref(old.FailureMessage, ""), string(ptr.Deref(old.FailureReason, ""))); failure != "" {
 		return failure
 	}
 	if machine.Status.Phase == "Failed" {
@@ -114,7 +116,7 @@ func failureOf(machine *clusterv1.Machine) string {
 			return strings.TrimSuffix(c.Reason+": "+c.Message, ": ")
 		}
 	}
-	for _, c := range old.Conditions { //nolint:staticcheck // As above.
+	for _, c := range old.Conditions {
 		provisioning := c.Type == clusterv1.InfrastructureReadyV1Beta1Condition || c.Type == clusterv1.BootstrapReadyV1Beta1Condition
 		if provisioning && c.Status == corev1.ConditionFalse && c.Severity == clusterv1.ConditionSeverityError {
 			return strings.TrimSuffix(c.Reason+": "+c.Message, ": ")
