@@ -169,7 +169,7 @@ func (s *pass) utilization(st *site) (utilization, threshold float64, idle bool)
 		return utilization, options.GPUUtilizationThreshold, pods == 0
 	}
 	utilization = max(share(used.MilliCPU, daemons.MilliCPU, has.MilliCPU), share(used.Memory, daemons.Memory, has.Memory))
-	return utilization, options.UtilizationThreshold, pods == 0
+	return max(utilization, s.deviceUse[node.Name]), options.UtilizationThreshold, pods == 0
 }
 
 func gpuOf(node *cluster.Node) corev1.ResourceName {

@@ -41,8 +41,21 @@ const (
 	memoryDimension
 )
 
+// newPacking is the problem of buying for the claims.
 func (s *pass) newPacking(claims []*claim) *packing {
-	p := &packing{claims: claims, groups: s.preferredFirst(s.growable())}
+	p := s.packingOnto(s.preferredFirst(s.growable()), claims)
+	for i, g := range p.groups {
+		p.problem.Bins[i].Max, p.problem.Bins[i].Uses = s.growth(g), g.uses
+	}
+	for _, l := range s.limits {
+		p.problem.Limits = append(p.problem.Limits, l.room())
+	}
+	return p
+}
+
+// packingOnto leaves it to the caller to say how many nodes each group has to offer.
+func (s *pass) packingOnto(groups []*group, claims []*claim) *packing {
+	p := &packing{claims: claims, groups: groups}
 	if len(p.groups) == 0 {
 		return p
 	}
@@ -65,12 +78,7 @@ func (s *pass) newPacking(claims []*claim) *packing {
 		}
 	}
 	for _, g := range p.groups {
-		p.problem.Bins = append(p.problem.Bins, pack.Bin{
-			Capacity: freeVector(g.normal.outside.Info(), scalars), Price: g.Price, Max: s.growth(g), Uses: g.uses,
-		})
-	}
-	for _, l := range s.limits {
-		p.problem.Limits = append(p.problem.Limits, l.room())
+		p.problem.Bins = append(p.problem.Bins, pack.Bin{Capacity: freeVector(g.normal.outside.Info(), scalars), Price: g.Price})
 	}
 	return p
 }

@@ -176,6 +176,9 @@ func (s *pass) servePods(claims []*claim) {
 		return
 	}
 	s.settle(claims)
+	if s.Previous == nil {
+		s.repack(claims)
+	}
 	for _, c := range claims {
 		s.takeHeldRoom(c)
 	}

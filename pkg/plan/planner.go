@@ -65,6 +65,8 @@ type pass struct {
 	sites  []*site
 	pools  pools
 	limits []*limit
+	// deviceUse is read before any trial allocates a device.
+	deviceUse map[string]float64
 	// reclaiming is true once nodes are going to free a limit: later demand must not take it.
 	reclaiming bool
 

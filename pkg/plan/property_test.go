@@ -174,6 +174,22 @@ func TestOrderedMachinesAreNotBoughtAgain(t *testing.T) {
 	})
 }
 
+func TestARestartWhileAMixBootsBuysNothing(t *testing.T) {
+	forSeeds(t, 60, func(t *testing.T, seed uint64) {
+		r, w := builders.Seeded(seed), world.New(t)
+		for i := range 6 {
+			cpu, memory := 4<<(i%3), (8+16*(i/3))<<(i%3)
+			w.Group(fmt.Sprint("g", i), builders.Node(fmt.Sprint(cpu), fmt.Sprint(memory, "Gi")), 0, 100).Price = float64(cpu*8+memory+r.IntN(9)) / 100
+		}
+		for i := range 2 + r.IntN(6) {
+			w.Pods(1+r.IntN(25), builders.Pod(fmt.Sprint("app", i), fmt.Sprint(100*(1+r.IntN(35)), "m"), fmt.Sprint(1+r.IntN(9), "Gi")))
+		}
+		w.Step()
+		w.Restart()
+		wantScaleUps(t, w.Step(), "")
+	})
+}
+
 // TestPlansSettle carries out plans on random clusters, with the default scheduler placing the pods.
 func TestPlansSettle(t *testing.T) {
 	removed := 0

@@ -10,6 +10,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"headroom.dev/headroom/apis/headroom/v1alpha1"
+	"headroom.dev/headroom/pkg/plan"
 	"headroom.dev/headroom/test/builders"
 	"headroom.dev/headroom/test/world"
 )
@@ -123,4 +124,22 @@ func TestDevicesOnTemplateNodes(t *testing.T) {
 			wantScaleUps(t, w.Step(), "")
 		})
 	}
+}
+
+func TestAllocatedDevicesCountAsUtilization(t *testing.T) {
+	w, _ := shrinking(t, 1)
+	w.Pods(1, pod("train", "100m").On("a-0"))
+	w.Add(&resourcev1.ResourceSlice{ObjectMeta: metav1.ObjectMeta{Name: "slice"}, Spec: resourcev1.ResourceSliceSpec{
+		Driver: "gpu.example.com", NodeName: ptr.To("a-0"), Pool: resourcev1.ResourcePool{Name: "a-0"},
+		Devices: []resourcev1.Device{{Name: "gpu-0"}, {Name: "gpu-1"}},
+	}})
+	allocate := func(device string) {
+		w.Add(&resourcev1.ResourceClaim{ObjectMeta: meta(device), Status: resourcev1.ResourceClaimStatus{Allocation: &resourcev1.AllocationResult{
+			Devices: resourcev1.DeviceAllocationResult{Results: []resourcev1.DeviceRequestAllocationResult{{Driver: "gpu.example.com", Pool: "a-0", Device: device}}},
+		}}})
+	}
+	allocate("gpu-0")
+	wantRemovals(t, w.Plan(), "a-0")
+	allocate("gpu-1")
+	wantKept(t, w.Plan(), "a-0", plan.KeptUtilized)
 }

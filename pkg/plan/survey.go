@@ -70,6 +70,7 @@ type pools struct{ ready, upcoming *simulate.Pool }
 
 // survey sorts the nodes into states, and adds a stand-in for each machine that has not joined.
 func (s *pass) survey() {
+	s.deviceUse = s.model.Stores.DeviceUse()
 	nodes := s.model.Nodes()
 	sites := make([]site, len(nodes))
 	s.sites = make([]*site, len(nodes))
