@@ -111,7 +111,7 @@ bench: ## Benchmark the planner and the scheduler plugin
 
 .PHONY: bench-e2e
 bench-e2e: build tools ## Benchmark on the sandbox; PEER=<cluster-autoscaler binary> measures that too
-	PEER=$(abspath $(PEER)) $(GO_TEST) -timeout 0 -v -run '^$$' -bench . -benchtime 1x ./test/blackbox
+	PEER=$(abspath $(PEER)) $(GO_TEST) -timeout 0 -v -run '^$$' -bench . -benchtime 1x ./test/blackbox ./test/e2e ./test/integration
 
 .PHONY: lint
 lint: $(GOLANGCI_LINT) ## Run golangci-lint and go vet on all code and tests
