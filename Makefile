@@ -106,7 +106,7 @@ soak: build tools ## Inject FAULTS random faults (default 500) from SEED and che
 	$(GO_TEST) -timeout 0 -v -run TestSoak ./test/soak -args -faults=$(FAULTS) -seed=$(SEED)
 
 .PHONY: bench
-bench: ## Benchmark the planner and the scheduler plugin
+bench: tools ## Benchmark the planner and the scheduler plugin
 	go test -timeout 0 -run '^$$' -bench . -benchmem ./pkg/... ./test/bench/...
 
 .PHONY: bench-e2e
