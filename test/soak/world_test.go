@@ -14,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	autoscalingv1 "headroom.dev/headroom/apis/autoscaling/v1"
 	autoscalingv1beta1 "headroom.dev/headroom/apis/autoscaling/v1beta1"
@@ -116,6 +117,10 @@ func (w *world) await(what string, check func() error) error {
 		w.reviveDaemons()
 		if w.catchUp(); len(w.checker.Violations) > 0 {
 			return nil
+		}
+		// The pod garbage collector would do this only after a minute.
+		for _, pod := range w.checker.Stranded() {
+			w.Must(client.IgnoreNotFound(w.Client.Delete(w.Ctx, pod.DeepCopy(), client.GracePeriodSeconds(0))))
 		}
 		return check()
 	})

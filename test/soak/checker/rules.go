@@ -156,6 +156,17 @@ func (c *Checker) residents(node string) []string {
 	return names
 }
 
+// Stranded returns the pods whose node is gone.
+func (c *Checker) Stranded() []*corev1.Pod {
+	var pods []*corev1.Pod
+	for _, pod := range c.pods {
+		if pod.Spec.NodeName != "" && c.nodes[pod.Spec.NodeName] == nil {
+			pods = append(pods, pod)
+		}
+	}
+	return pods
+}
+
 func (c *Checker) freeRoom() int {
 	room := 0
 	for name, node := range c.nodes {
