@@ -68,12 +68,12 @@ func (s *Sandbox) kubeconfig(server, token string) ([]byte, error) {
 	})
 }
 
-func (s *Sandbox) runTool(name string, env []string, args ...string) (*process, error) {
+func (s *Sandbox) runTool(name string, env []string, args ...string) error {
 	path, err := Binary(name)
-	if err != nil {
-		return nil, err
+	if err == nil {
+		_, err = s.run(Command{Name: name, Path: path, Args: args, Env: env})
 	}
-	return s.run(Command{Name: name, Path: path, Args: args, Env: env})
+	return err
 }
 
 func (s *Sandbox) startAPIServer(ctx context.Context) error {
@@ -81,7 +81,7 @@ func (s *Sandbox) startAPIServer(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if _, err := s.runTool("etcd", nil, "--data-dir=etcd-data", "--unsafe-no-fsync", "--log-level=warn",
+	if err := s.runTool("etcd", nil, "--data-dir=etcd-data", "--unsafe-no-fsync", "--log-level=warn",
 		"--listen-client-urls="+etcdURL, "--advertise-client-urls="+etcdURL, "--listen-peer-urls=unix://etcd-peer:0"); err != nil {
 		return err
 	}
@@ -185,8 +185,7 @@ func (s *Sandbox) startControllerManager(context.Context) error {
 		// A starved KWOK must not pass for failed nodes; tests fail nodes through the cloud.
 		"--node-monitor-period=1s", "--node-monitor-grace-period=1h", "--node-startup-grace-period=1h",
 	}
-	_, err := s.runTool("kube-controller-manager", nil, append(args, s.opts.ControllerManagerArgs...)...)
-	return err
+	return s.runTool("kube-controller-manager", nil, append(args, s.opts.ControllerManagerArgs...)...)
 }
 
 func (s *Sandbox) awaitControllerManager(ctx context.Context) error {
@@ -196,7 +195,6 @@ func (s *Sandbox) awaitControllerManager(ctx context.Context) error {
 }
 
 func (s *Sandbox) startKubeScheduler(context.Context) error {
-	_, err := s.runTool("kube-scheduler", nil,
+	return s.runTool("kube-scheduler", nil,
 		"--kubeconfig="+s.Kubeconfig, "--secure-port=0", "--leader-elect=false", "--kube-api-qps=500", "--kube-api-burst=1000")
-	return err
 }

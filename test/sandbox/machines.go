@@ -76,10 +76,9 @@ func (s *Sandbox) startKWOK() error {
 	if err := s.writeState("kwok.yaml", []byte(stages)); err != nil {
 		return err
 	}
-	_, err := s.runTool("kwok", []string{"KWOK_WORKDIR=" + s.state},
+	return s.runTool("kwok", []string{"KWOK_WORKDIR=" + s.state},
 		"--kubeconfig="+s.Kubeconfig, "--config=kwok.yaml", "--cidr=10.128.0.0/14", "--node-lease-duration-seconds=1200",
 		"--manage-nodes-with-label-selector=!"+cloud.KubeletDownLabel)
-	return err
 }
 
 // OpenShift's controllers use the global logger, so all sandboxes of a process share it: it writes to the newest.
