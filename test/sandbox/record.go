@@ -93,7 +93,7 @@ type Call struct {
 	Namespace, Name string
 	DryRun          bool
 	Code            int32
-	// Denied means that RBAC refused it.
+	// Denied means that RBAC refused it, other than while a restarted API server was still loading its roles.
 	Denied bool
 	At     time.Time
 }
@@ -124,8 +124,18 @@ func (s *Sandbox) Calls() ([]Call, error) {
 			User: e.User.Username[strings.LastIndex(e.User.Username, ":")+1:], Verb: e.Verb,
 			Resource: path.Join(e.ObjectRef.Resource, e.ObjectRef.Subresource), Namespace: e.ObjectRef.Namespace, Name: e.ObjectRef.Name,
 			DryRun: strings.Contains(e.RequestURI, "dryRun="), Code: e.ResponseStatus.Code,
-			Denied: e.Annotations["authorization.k8s.io/decision"] == "forbid", At: e.StageTimestamp.Time,
+			Denied: e.Annotations["authorization.k8s.io/decision"] == "forbid" && !s.inOutage(e.RequestReceivedTimestamp.Time),
+			At:     e.StageTimestamp.Time,
 		})
 	}
 	return calls, nil
+}
+
+// outage is a restart of the API server, from the kill until it was ready.
+type outage struct{ from, to time.Time }
+
+func (s *Sandbox) inOutage(t time.Time) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.ContainsFunc(s.outages, func(o outage) bool { return t.After(o.from) && t.Before(o.to) })
 }

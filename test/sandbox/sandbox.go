@@ -85,6 +85,7 @@ type Sandbox struct {
 	processes []*process
 	cleanups  []func()
 	failures  []error
+	outages   []outage
 }
 
 // startTimeout is generous because several sandboxes may share a small machine.
