@@ -28,7 +28,7 @@ func TestHeadroomConfigValidation(t *testing.T) {
 		{"default", `{scaleDown: {utilizationThreshold: "1.0"}}`, "utilizationThreshold"},
 		{"default", `{scaleDown: {utilizationThreshold: "0.0"}}`, "utilizationThreshold"},
 		{"default", "{expanders: [Price]}", "expanders"},
-		{"default", "{disruptionBudgets: [{nodes: 150%}]}", "up to 100%"},
+		{"default", "{disruptionBudgets: [{nodes: 150%}]}", "nodes in body should match"},
 		{"default", "{disruptionBudgets: [{nodes: -1}]}", "up to 100%"},
 		{"default", `{disruptionBudgets: [{schedule: "@daily"}]}`, "go together"},
 	} {

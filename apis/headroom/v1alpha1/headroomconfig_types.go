@@ -141,7 +141,7 @@ type HeadroomConfigSpec struct {
 	// applies, and 10% while none is.
 	//
 	// +listType=atomic
-	// +kubebuilder:validation:MaxItems=50
+	// +kubebuilder:validation:MaxItems=25
 	DisruptionBudgets []DisruptionBudget `json:"disruptionBudgets,omitempty"`
 
 	// LogVerbosity overrides the -v flag of headroom-scheduler.
@@ -282,7 +282,8 @@ type DisruptionBudget struct {
 	//
 	// +kubebuilder:validation:XIntOrString
 	// +kubebuilder:validation:MaxLength=10
-	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 0 : self.matches('^((100|[0-9]{1,2})%|[0-9]{1,9})$')",message="must be a count, or a percentage up to 100%"
+	// +kubebuilder:validation:Pattern=`^((100|[0-9]{1,2})%|[0-9]{1,9})$`
+	// +kubebuilder:validation:XValidation:rule="type(self) != int || self >= 0",message="must be a count, or a percentage up to 100%"
 	Nodes *intstr.IntOrString `json:"nodes,omitempty"`
 	// Schedule is a five-field cron expression for the start of each window.
 	//

@@ -140,10 +140,11 @@ spec:
                       description: Nodes is a count, or a percentage of the nodes
                         in groups, rounded up. Default "10%".
                       maxLength: 10
+                      pattern: ^((100|[0-9]{1,2})%|[0-9]{1,9})$
                       x-kubernetes-int-or-string: true
                       x-kubernetes-validations:
                       - message: must be a count, or a percentage up to 100%
-                        rule: 'type(self) == int ? self >= 0 : self.matches(''^((100|[0-9]{1,2})%|[0-9]{1,9})$'')'
+                        rule: type(self) != int || self >= 0
                     schedule:
                       description: Schedule is a five-field cron expression for the
                         start of each window.
@@ -160,7 +161,7 @@ spec:
                     rule: has(self.schedule) == has(self.duration)
                   - message: timeZone needs a schedule
                     rule: has(self.schedule) || !has(self.timeZone)
-                maxItems: 50
+                maxItems: 25
                 type: array
                 x-kubernetes-list-type: atomic
               dryRun:
