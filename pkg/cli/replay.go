@@ -164,7 +164,7 @@ func (a *app) readTrace(path, zoneName string) (*trace.Trace, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--time-zone: %w", err)
 	}
-	var in io.Reader = a.In
+	in := a.In
 	if path != "-" {
 		file, err := os.Open(path)
 		if err != nil {

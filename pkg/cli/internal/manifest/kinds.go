@@ -20,7 +20,7 @@ import (
 	resource "k8s.io/kubernetes/pkg/apis/resource/install"
 	scheduling "k8s.io/kubernetes/pkg/apis/scheduling/install"
 	storage "k8s.io/kubernetes/pkg/apis/storage/install"
-	capiv1beta1 "sigs.k8s.io/cluster-api/api/core/v1beta1"
+	capiv1beta1 "sigs.k8s.io/cluster-api/api/core/v1beta1" //nolint:staticcheck // Older management clusters serve only this version.
 	capiv1beta2 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	gangv1alpha1 "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 

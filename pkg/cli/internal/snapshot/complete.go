@@ -193,13 +193,14 @@ func BudgetStatus(pdb *policyv1.PodDisruptionBudget, pods []*corev1.Pod) policyv
 		}
 	}
 	// Both fields were validated when they were read.
-	if pdb.Spec.MaxUnavailable != nil {
+	switch {
+	case pdb.Spec.MaxUnavailable != nil:
 		n, _ := intstr.GetScaledValueFromIntOrPercent(pdb.Spec.MaxUnavailable, int(status.ExpectedPods), true)
 		status.DesiredHealthy = max(0, status.ExpectedPods-int32(n))
-	} else if pdb.Spec.MinAvailable != nil {
+	case pdb.Spec.MinAvailable != nil:
 		n, _ := intstr.GetScaledValueFromIntOrPercent(pdb.Spec.MinAvailable, int(status.ExpectedPods), true)
 		status.DesiredHealthy = int32(n)
-	} else {
+	default:
 		// The disruption controller expects no pods of a budget with neither, and so allows nothing.
 		return status
 	}
