@@ -161,9 +161,9 @@ func TestExampleTrace(t *testing.T) {
 	}
 }
 
-// BenchmarkReplayWeek replays a week at one-minute steps on a mean of 100 nodes.
+// BenchmarkReplayWeek replays a week at one-minute steps on a mean of over 100 nodes.
 func BenchmarkReplayWeek(b *testing.B) {
-	trace := writeFile(b, "week.csv", syntheticWeek(time.Minute, 7.6))
+	trace := writeFile(b, "week.csv", syntheticWeek(time.Minute, 8.2))
 	for _, c := range []struct {
 		name string
 		args []string

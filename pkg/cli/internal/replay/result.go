@@ -46,7 +46,7 @@ type Result struct {
 
 	swept    bool
 	waits    map[time.Duration]int
-	timeline [timelinePoints]point
+	timeline []point
 }
 
 // timelinePoints is about the width of a chart, so that memory does not grow with the trace.

@@ -60,7 +60,8 @@ func newWorld(ctx context.Context, s *snapshot.Snapshot, workloads []traced, opt
 	if len(pass.Input.Groups) == 0 {
 		return nil, errors.New("a replay needs a node group in the files")
 	}
-	w := &world{Pass: pass, snapshot: s, planner: plan.New(pass.Simulator), trace: opts.Trace, result: &Result{}, pods: map[types.UID]*pod{}}
+	w := &world{Pass: pass, snapshot: s, planner: plan.New(pass.Simulator), trace: opts.Trace, pods: map[types.UID]*pod{}}
+	w.result = &Result{timeline: make([]point, timelinePoints)}
 	// What the files remember is from another time.
 	w.Input.Leaving, w.Input.UnneededSince, w.Input.LastDelete, w.Input.LastFailure = nil, nil, time.Time{}, time.Time{}
 	w.Input.PDBs = slices.Clone(w.Input.PDBs)
