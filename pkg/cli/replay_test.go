@@ -164,11 +164,14 @@ func TestExampleTrace(t *testing.T) {
 // BenchmarkReplayWeek replays a week at one-minute steps on a mean of over 100 nodes.
 func BenchmarkReplayWeek(b *testing.B) {
 	trace := writeFile(b, "week.csv", syntheticWeek(time.Minute, 8.2))
+	spread := strings.Replace(deployment("web", 1, containers("cpu: 500m, memory: 1Gi")+`, topologySpreadConstraints: [{maxSkew: 1,
+  topologyKey: kubernetes.io/hostname, whenUnsatisfiable: ScheduleAnyway, labelSelector: {matchLabels: {app: web}}}]`), "name: web", "name: web, namespace: shop", 1)
 	for _, c := range []struct {
 		name string
 		args []string
 	}{
 		{"NoBuffer", []string{"--sweep="}},
+		{"NoBufferWithSpread", []string{"--sweep=", "-f", writeFile(b, "spread.yaml", spread)}},
 		{"NoBufferAndPolicy", []string{"--sweep=", "--policy", examples + "policies"}},
 		{"NoBufferAndPercentage", []string{"--sweep=10%"}},
 	} {
