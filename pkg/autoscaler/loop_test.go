@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"headroom.dev/headroom/apis/headroom/v1alpha1"
+	"headroom.dev/headroom/test/builders"
 	"headroom.dev/headroom/test/sandbox"
 	"headroom.dev/headroom/test/sandbox/sandboxtest"
 )
@@ -26,6 +27,7 @@ func TestLoop(t *testing.T) {
 		"unavailable":  unavailableServerIsRetried,
 		"no-machine":   orderWithoutMachinesExpires,
 		"unreadable":   unreadableSetHurtsOnlyItself,
+		"finished":     consumersFinishWhileDown,
 		"record":       recordsFollowTheirGroups,
 	})
 }
@@ -143,5 +145,27 @@ func recordsFollowTheirGroups(r *rig) {
 	r.Eventually("the record to go with its group", func() error {
 		err := r.Client.Get(r.Ctx, client.ObjectKeyFromObject(record), record)
 		return sandboxtest.Equal(err != nil && client.IgnoreNotFound(err) == nil, true)
+	})
+}
+
+func consumersFinishWhileDown(r *rig) {
+	node := builders.Node("8", "32Gi").Label("rig", r.name).Named(r.name)
+	r.Create(node)
+	defer r.Delete(node)
+	r.Update(node, func() { node.Spec.Taints = nil }) // Admission taints it, and no controller is there to undo that.
+	set := r.demand("job", v1alpha1.ModeCheck, 2)
+	r.WaitCondition(set, v1alpha1.ConditionReady, metav1.ConditionTrue)
+	r.stop()
+
+	template := sandbox.Pod("3", "1Gi")
+	template.Annotations = map[string]string{"autoscaling.x-k8s.io/consume-provisioning-request": "job"}
+	template.Spec.NodeName = node.Name
+	pod := r.Pods("job", 1, template)[0]
+	pod.Status.Phase = corev1.PodSucceeded
+	r.Must(r.Client.Status().Update(r.Ctx, pod))
+	r.start()
+	r.Eventually("the booking to shrink", func() error {
+		r.Get(set)
+		return sandboxtest.Equal([2]int32{set.Status.Consumed, set.Status.Wanted}, [2]int32{1, 1})
 	})
 }

@@ -32,7 +32,8 @@ type rig struct {
 	// refuse answers the writes whose path contains its key with its status code.
 	refuse sync.Map
 	// lag is held to keep MachineSets' watch events from arriving.
-	lag sync.RWMutex
+	lag  sync.RWMutex
+	stop func()
 }
 
 func (r *rig) start() {
@@ -51,10 +52,11 @@ func (r *rig) start() {
 	ctx, cancel := context.WithCancel(r.Ctx)
 	var running sync.WaitGroup
 	running.Go(func() { a.Run(ctx) })
-	r.T.Cleanup(func() {
+	r.stop = func() {
 		cancel()
 		running.Wait()
-	})
+	}
+	r.T.Cleanup(r.stop)
 }
 
 type transport struct {

@@ -136,10 +136,25 @@ func shrinkPausesForUpdates(s site) {
 	s.WaitReplicas(set.Name, 1)
 }
 
-// No one process lives as long as the timer.
+// No one process lives as long as the timer. Other idle nodes are booked, and outlast their own.
 func shrinkAcrossRestarts(s site) {
+	s.Configure(`{scaleDown: {unneededTime: 1s, softTaint: Enabled}}`)
+	job := site{s.Env, "booked"}
+	booked := job.group(sandbox.Group{Replicas: 2, Min: 2, Max: 2})
+	request := atomicRequest("job", 2)
+	s.PodTemplate("job", job.pod("3"))
+	s.Create(request)
+	s.WaitCondition(request, "Provisioned", metav1.ConditionTrue)
+	s.setMinimum(booked, 0)
+	s.waitKept(booked, "Booked", 2)
+
 	set := s.group(sandbox.Group{Replicas: 2, Max: 2, Annotations: map[string]string{unneededTimeOption: "12s"}})
 	timers := s.waitRecord(set, "timers", func(status *v1alpha1.NodeGroupStatus) bool { return len(status.Unneeded) == 2 }).Unneeded
+	s.Eventually("the soft taint", func() error {
+		node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: timers[0].Node}}
+		s.Get(node)
+		return sandboxtest.Equal(len(node.Spec.Taints) == 1 && node.Spec.Taints[0].Key == "DeletionCandidateOfClusterAutoscaler", true)
+	})
 	for range 2 {
 		s.Consistently("the timers stand", 3*time.Second, func() error {
 			status := s.waitRecord(set, "the record", func(*v1alpha1.NodeGroupStatus) bool { return true })
@@ -153,4 +168,7 @@ func shrinkAcrossRestarts(s site) {
 	if waited := s.Resizes(set.Name)[0].At.Sub(first.Since.Time); waited < 12*time.Second {
 		s.T.Errorf("removed after %v, before the timer ran out", waited)
 	}
+	s.WaitResizes(booked.Name)
+	s.Delete(request)
+	s.WaitReplicas(booked.Name, 0)
 }
