@@ -49,8 +49,8 @@ func TestBackoffDoublesAndIsForgotten(t *testing.T) {
 		}
 		now = status.Backoff.Until.Time
 	}
-	for _, minutes := range []time.Duration{5, 10, 20, 30, 30} {
-		fail(minutes * time.Minute)
+	for _, minutes := range []int{5, 10, 20, 30, 30} {
+		fail(time.Duration(minutes) * time.Minute)
 	}
 	now = now.Add(3 * time.Hour)
 	fail(5 * time.Minute)

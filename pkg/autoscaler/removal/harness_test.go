@@ -224,7 +224,7 @@ func (r *rig) machine(name string) *machinev1.Machine {
 func (r *rig) podsOn(app, node string, count int) {
 	template := sandbox.Pod("100m", "64Mi")
 	template.Spec.NodeName = node
-	r.Env.Pods(app, count, template)
+	r.Pods(app, count, template)
 	r.WaitRunning(app, count)
 }
 

@@ -207,7 +207,7 @@ func each(ctx context.Context, removals []v1alpha1.Removal, work func(v1alpha1.R
 	workqueue.ParallelizeUntil(ctx, nodesAtOnce, len(removals), func(i int) {
 		errs[i] = contain.Panic(ctx, func() error { return work(removals[i]) })
 	})
-	return errors.Join(append(errs, ctx.Err())...)
+	return errors.Join(errors.Join(errs...), ctx.Err())
 }
 
 func (t *turn) edit(machine string, edit func(*v1alpha1.Removal)) {
