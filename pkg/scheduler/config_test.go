@@ -110,7 +110,7 @@ func TestConfigDefaults(t *testing.T) {
 func TestBadConfigNamesFileAndCause(t *testing.T) {
 	for content, cause := range map[string]string{
 		header + "profile: []": `unknown field "profile"`,
-		header + "profiles: [{pluginConfig: [{name: Headroom, args: {wieghts: {}}}]}]": `unknown field "wieghts"`,
+		header + "profiles: [{pluginConfig: [{name: Headroom, args: {weight: {}}}]}]": `unknown field "weight"`,
 		header + "profiles: [{pluginConfig: [{name: Headroom, args: {weights: 3}}]}]":  "weights",
 		header + "profiles: [":                                           "yaml",
 		"apiVersion: v1\nkind: ConfigMap":                                "ConfigMap",

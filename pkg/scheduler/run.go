@@ -66,11 +66,11 @@ func (o *options) run(ctx context.Context, flags *pflag.FlagSet) error {
 		awaitHolds(ctx, store)
 	})
 	logger.Info("Starting "+programName, "version", version.String(), "metrics", listener.Addr().String())
-	err = app.Run(ctx, cc, sched)
-	if ctx.Err() != nil {
-		return nil
+	// Run returns an error even when it was asked to stop.
+	if err := app.Run(ctx, cc, sched); ctx.Err() == nil {
+		return err
 	}
-	return err
+	return nil
 }
 
 // complete does the part of app.Setup that precedes building the scheduler. Setup itself insists
