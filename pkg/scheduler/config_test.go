@@ -111,7 +111,7 @@ func TestBadConfigNamesFileAndCause(t *testing.T) {
 	for content, cause := range map[string]string{
 		header + "profile: []": `unknown field "profile"`,
 		header + "profiles: [{pluginConfig: [{name: Headroom, args: {weight: {}}}]}]": `unknown field "weight"`,
-		header + "profiles: [{pluginConfig: [{name: Headroom, args: {weights: 3}}]}]":  "weights",
+		header + "profiles: [{pluginConfig: [{name: Headroom, args: {weights: 3}}]}]": "weights",
 		header + "profiles: [":                                           "yaml",
 		"apiVersion: v1\nkind: ConfigMap":                                "ConfigMap",
 		"apiVersion: kubescheduler.config.k8s.io/v1\nkind: HeadroomArgs": "not a KubeSchedulerConfiguration",
