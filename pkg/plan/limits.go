@@ -13,10 +13,10 @@ import (
 	"headroom.dev/headroom/pkg/nodegroup"
 )
 
-const (
-	resourceNodes corev1.ResourceName = "nodes"
-	clusterWide                       = "cluster-wide"
-)
+const resourceNodes corev1.ResourceName = "nodes"
+
+// clusterWide is what Cluster Autoscaler's messages call resourceLimits.
+const clusterWide = "cluster-wide"
 
 // limit is one bound on a sum over nodes.
 type limit struct {

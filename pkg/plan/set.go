@@ -127,7 +127,7 @@ func (s *pass) readSet(d *set) {
 	}
 	if d.booking() {
 		for i := range d.Spec.PodSets {
-			d.claims = append(d.claims, &claim{class: s.classOf(d, i, nil), want: d.left(i), set: d, podSet: i})
+			d.claims = append(d.claims, &claim{class: s.classOf(d, i, nil), role: virtual, want: d.left(i), set: d, podSet: i})
 		}
 		slices.SortStableFunc(d.claims, largestFirst)
 	} else {

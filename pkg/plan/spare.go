@@ -27,15 +27,15 @@ func (s *pass) size(d *set) {
 		d.next.Sized, d.next.SizedBy = s.proportion(rule, s.classOf(d, 0, nil)), sizedByProportional
 	}
 	if rule := d.Spec.SpareNodes; rule != nil && rule.Count > 0 {
-		d.filler = &claim{class: s.classOf(d, 0, rule.NodeSelector), set: d, mayBuy: true, want: d.capped(v1alpha1.MaxSpareChunks)}
+		d.filler = &claim{class: s.classOf(d, 0, rule.NodeSelector), role: virtual, set: d, mayBuy: true, want: d.capped(v1alpha1.MaxSpareChunks)}
 		d.claims = append(d.claims, d.filler)
 	}
 	domains := s.domains(d)
 	if len(domains) == 0 {
-		d.claims = append(d.claims, &claim{class: s.classOf(d, 0, nil), set: d, mayBuy: true})
+		d.claims = append(d.claims, &claim{class: s.classOf(d, 0, nil), role: virtual, set: d, mayBuy: true})
 	}
 	for _, domain := range domains {
-		d.claims = append(d.claims, &claim{class: s.classOf(d, 0, map[string]string{d.Spec.SpreadOver: domain}), set: d, mayBuy: true})
+		d.claims = append(d.claims, &claim{class: s.classOf(d, 0, map[string]string{d.Spec.SpreadOver: domain}), role: virtual, set: d, mayBuy: true})
 	}
 	d.divide(d.target())
 }

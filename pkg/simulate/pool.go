@@ -117,8 +117,8 @@ func (s *search) revisit() {
 	p := s.placer
 	for p.sync(); s.left > 0 && s.raised != p.spread.raised; p.sync() {
 		s.raised = p.spread.raised
-		for i := 0; i < len(s.order); i++ {
-			s.drain(s.order[i])
+		for _, d := range s.order {
+			s.drain(d)
 		}
 	}
 }
