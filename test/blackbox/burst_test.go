@@ -52,7 +52,8 @@ func BenchmarkBurst(b *testing.B) {
 					nodes, err := env.ReadyNodes(ctx, "workers")
 					return cmp.Or(err, sandboxtest.Equal(min(len(nodes), burstNodes), burstNodes))
 				}))
-				env.Cloud.Hold("workers") // the burst must live on the room that was kept
+				env.Cloud.Hold("workers")     // the burst must live on the room that was kept
+				<-time.After(5 * time.Second) // so that the work of adding the nodes is not measured
 				report(b, burst(env, pod))
 			})
 		}
