@@ -133,7 +133,7 @@ func (s *pass) grantRequests() {
 	}
 }
 
-func (s *pass) reclaimableFor(d *set) ([]*site, bool) {
+func (s *pass) reclaimableFor(d *set) *reclamation {
 	defer s.model.Undo(s.model.Mark())
 	s.place(d)
 	return s.reclaimable(d.claims, true)

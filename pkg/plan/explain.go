@@ -100,8 +100,6 @@ func (s *pass) verdict(c *claim, g *group) Verdict {
 	case s.exceeded(g) != nil:
 		l := s.exceeded(g)
 		v.Reason, v.Message, v.Limit = v1alpha1.ReasonLimitReached, l.reached, l.resource
-	case s.reclaiming:
-		v.Reason, v.Message = v1alpha1.ReasonLimitReached, "what the limits allow is needed for demand that comes first"
 	case !fits:
 		v.Message = s.refusal(c, g) + " by its template, which no node has confirmed yet"
 	default:

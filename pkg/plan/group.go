@@ -188,7 +188,7 @@ func (g *group) size() int { return g.Replicas + g.added }
 
 // growth returns how many more nodes the group may be given.
 func (s *pass) growth(g *group) int {
-	if s.reclaiming || s.block(g) != nil {
+	if s.block(g) != nil {
 		return 0
 	}
 	room := int64(g.Max - g.size())

@@ -67,8 +67,6 @@ type pass struct {
 	limits []*limit
 	// deviceUse is read before any trial allocates a device.
 	deviceUse map[string]float64
-	// reclaiming is true once nodes are going to free a limit: later demand must not take it.
-	reclaiming bool
 
 	sets []*set
 	// held are the sets whose room others must respect, in order of precedence.

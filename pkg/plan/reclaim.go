@@ -2,17 +2,23 @@ package plan
 
 import "slices"
 
-// reclaimable returns the nodes whose removal would let a limit admit nodes for the claims: nodes
-// that hold nothing, or only spare room. If whole is true, a partial gain does not count. It also
-// reports whether there is such a gain, which removals under way may bring by themselves.
-func (s *pass) reclaimable(claims []*claim, whole bool) ([]*site, bool) {
+// reclamation is how to get nodes for some claims from under a limit.
+type reclamation struct {
+	// remove are nodes that hold nothing, or only spare room. Removals under way may be enough.
+	remove []*site
+	// uses is what the new nodes will take of each limit.
+	uses []int64
+}
+
+// reclaimable returns nil if no removal would help. If whole is true, a partial gain does not count.
+func (s *pass) reclaimable(claims []*claim, whole bool) *reclamation {
 	if !s.Settings.ScaleDown.Enabled || s.NoScaleDown != nil || !slices.ContainsFunc(claims, s.heldByLimit) {
-		return nil, false
+		return nil
 	}
 	defer s.model.Undo(s.model.Mark())
-	start := totalPlaced(claims)
+	start, firstNew := totalPlaced(claims), len(s.sites)
 	for _, st := range s.real() {
-		if st.state == leaving {
+		if st.state == leaving || st.removed {
 			s.charge(s.usesOf(st), -1)
 		}
 	}
@@ -36,14 +42,20 @@ func (s *pass) reclaimable(claims []*claim, whole bool) ([]*site, bool) {
 		}
 	}
 	if totalPlaced(claims) == start || whole && anyShort(claims) {
-		return nil, false
+		return nil
 	}
-	return chosen[:needed], true
+	r := &reclamation{remove: chosen[:needed], uses: make([]int64, len(s.limits))}
+	for _, st := range filter(s.sites[firstNew:], func(st *site) bool { return st.state == planned }) {
+		for i, amount := range st.group.uses {
+			r.uses[i] += amount
+		}
+	}
+	return r
 }
 
 // blockedGroups returns the groups that would grow for the claim but for a limit.
 func (s *pass) blockedGroups(c *claim) []*group {
-	if !c.short() || s.reclaiming {
+	if !c.short() {
 		return nil
 	}
 	return filter(s.groups, func(g *group) bool {
@@ -61,17 +73,20 @@ func (s *pass) freesLimit(st *site, claims []*claim) bool {
 
 // expendableNode relies on spare room not having been placed yet.
 func (s *pass) expendableNode(st *site) bool {
-	return st.state == ready && st.group != nil && st.group.NoScaleDown == nil && st.empty() && st.owner == nil &&
+	return st.state == ready && !st.removed && st.group != nil && st.group.NoScaleDown == nil && st.empty() && st.owner == nil &&
 		!protected(st.node.Object()) && !st.group.atMinimum() && s.belowMinimum(st) == nil
 }
 
 // free removes nodes to make way under a limit. The new nodes are bought once these are gone, and
-// until then nothing of lower precedence may use what they free.
-func (s *pass) free(sites []*site, gain bool) {
-	for _, st := range sites {
+// until then their share of the limits is kept from demand of lower precedence.
+func (s *pass) free(r *reclamation) {
+	if r == nil {
+		return
+	}
+	for _, st := range r.remove {
 		s.countAsGoing(st)
 		s.vacate(st)
 		s.remove(&candidate{site: st, cause: CauseLimit})
 	}
-	s.reclaiming = s.reclaiming || gain
+	s.charge(r.uses, 1)
 }

@@ -363,3 +363,16 @@ func TestACostlyScaleDownRestsWhileScaleUpGoesOn(t *testing.T) {
 	w.Now = p.Wake
 	wantEqual(t, "removals", len(w.Step().Removals), 30)
 }
+
+func TestWaitingForOneLimitHoldsUpNothingOutsideIt(t *testing.T) {
+	w := world.New(t)
+	w.Quotas = []plan.Quota{{Limits: builders.Resources(gpu, "1")}}
+	w.Group("cpu", node4, 0, 5)
+	stuck := w.Group("gpu", node4.Providing(gpu, "1"), 1, 5)
+	stuck.Replicas, stuck.Machines[0].State = 0, nodegroup.Deleting
+	w.Pods(1, pod("train", "1").Requesting(gpu, "1"))
+	w.Set("spare", v1alpha1.ModeSpare, 1, pod("chunk", "4"))
+	p := w.Plan()
+	wantScaleUps(t, p, "cpu 0->1")
+	wantDemand(t, p, "train", "0+0+1 LimitReached")
+}
