@@ -130,9 +130,6 @@ func (r *rig) touchNode(node *corev1.Node) {
 }
 
 func runRigs(t *testing.T, tests map[string]func(*rig)) {
-	if testing.Short() {
-		t.Skip("needs an API server")
-	}
 	env := sandboxtest.Start(t, sandbox.Options{})
 	env.Configure("")
 	for name, test := range tests {

@@ -34,9 +34,6 @@ func (s *Sandbox) startMachines(context.Context) error {
 	if err := s.startKWOK(); err != nil {
 		return err
 	}
-	if err := s.captureLogs(); err != nil {
-		return err
-	}
 	s.Go("kubelet admission", s.runKubeletAdmission)
 	s.Cloud = cloud.New(s.Client, s.opts.BootTime)
 	s.OnStop(s.Cloud.Close)
@@ -100,7 +97,7 @@ func (l *logSwitch) Write(line []byte) (int, error) {
 	return io.Discard.Write(line)
 }
 
-func (s *Sandbox) captureLogs() error {
+func (s *Sandbox) captureLogs(context.Context) error {
 	f, err := os.Create(s.LogPath("machines"))
 	if err != nil {
 		return err

@@ -101,6 +101,8 @@ func Start(ctx context.Context, opts Options) (*Sandbox, error) {
 		run   func(context.Context) error
 	}{
 		{0, s.prepareDir},
+		// Setting the global logger races with any goroutine that logs.
+		{Machines, s.captureLogs},
 		{0, s.startAPIServer},
 		{0, s.installAllCRDs},
 		{0, s.createNamespaces},

@@ -229,9 +229,6 @@ func (r *rig) podsOn(app, node string, count int) {
 }
 
 func startCluster(t *testing.T) *sandbox.Sandbox {
-	if testing.Short() {
-		t.Skip("needs a control plane")
-	}
 	cluster, err := sandbox.Start(context.WithoutCancel(t.Context()), sandbox.Options{Parts: sandbox.ControllerManager | sandbox.Machines, BootTime: 100 * time.Millisecond})
 	if err != nil {
 		t.Fatal(err)

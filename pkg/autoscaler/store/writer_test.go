@@ -37,6 +37,8 @@ func (w *written) setDown(down bool) {
 func (w *written) expect(t *testing.T, want ...int) {
 	t.Helper()
 	synctest.Wait()
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	if !slices.Equal(w.values, want) {
 		t.Fatalf("written %v, want %v", w.values, want)
 	}
