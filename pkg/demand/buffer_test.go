@@ -75,6 +75,8 @@ func TestQuotaCapsBuffers(t *testing.T) {
 		"bare name":           {"spec: {hard: {memory: 5Gi}}\nstatus: {used: {memory: 1Gi}}", 4},
 		"overdrawn":           {"spec: {hard: {requests.cpu: 1}}\nstatus: {used: {requests.cpu: 3}}", 0},
 		"counted from pods":   {"spec: {hard: {requests.cpu: 2}}", 3},
+		"an amount left out":  {"spec: {hard: {limits.cpu: 100}}", 0},
+		"left out, elsewhere": {"spec: {hard: {limits.cpu: 100}, scopes: [Terminating]}", 20},
 		"unrelated resource":  {"spec: {hard: {services: 0, requests.nvidia.com/gpu: 0}}", 20},
 		"out of scope":        {"spec: {hard: {pods: 0}, scopes: [BestEffort]}", 20},
 		"in scope":            {"spec: {hard: {pods: 2}, scopes: [NotTerminating]}", 1},

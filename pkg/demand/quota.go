@@ -86,12 +86,29 @@ func (l ledger) usage(q *corev1.ResourceQuota, pod *corev1.Pod) corev1.ResourceL
 	return usage
 }
 
+// refusal says why the quota admits no such pod at all: the pod leaves out an amount that the quota
+// counts, and would otherwise be free of charge.
+func (l ledger) refusal(q *corev1.ResourceQuota, pod *corev1.Pod) error {
+	if matches, _ := l.evaluator.Matches(q, pod); !matches {
+		return nil
+	}
+	return l.evaluator.Constraints(l.evaluator.MatchingResources(quota.ResourceNames(q.Status.Hard)), pod)
+}
+
 // fit returns how many such pods the quotas admit, and names the limits that admit fewer than wanted.
 func (l ledger) fit(template *corev1.PodTemplateSpec, wanted int64) (count int64, limits string) {
 	count = unlimited
 	var short []string
+	pod := &corev1.Pod{Spec: template.Spec}
 	for _, a := range l.accounts {
-		usage := l.usage(a.quota, &corev1.Pod{Spec: template.Spec})
+		if err := l.refusal(a.quota, pod); err != nil {
+			count = 0
+			if wanted > 0 {
+				short = append(short, fmt.Sprintf("ResourceQuota %s (a pod %v)", a.quota.Name, err))
+			}
+			continue
+		}
+		usage := l.usage(a.quota, pod)
 		for _, name := range slices.Sorted(maps.Keys(a.room)) {
 			each := milli(usage[name])
 			if each == 0 {

@@ -210,3 +210,11 @@ func TestGangWithAClaimForEachMember(t *testing.T) {
 		want(t, "pod sets", len(w.resolve().set().Spec.PodSets), podSets)
 	}
 }
+
+func TestARequestCannotDodgeAQuotaByLeavingAnAmountOut(t *testing.T) {
+	w := newWorld(t)
+	w.put("ResourceQuota", "tenant", "spec: {hard: {limits.cpu: 1}}")
+	w.request(v1.ClassAtomicScaleUp, "chunk", "")
+	w.wantSkipped(ReasonQuotaExceeded, "must specify limits.cpu")
+	want(t, "sets", len(w.Sets), 0)
+}
