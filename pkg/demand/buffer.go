@@ -30,9 +30,24 @@ type Buffer struct {
 // Target is the number of chunks aimed for: a one-shot reservation does not aim for those used up.
 func (b *Buffer) Target() int32 { return int32(unconsumed(b.Set, 0)) }
 
-func (ns *namespace) resolveBuffers() {
+// setAsideOneShots keeps the quota that one-shot reservations were given from being given again, to a
+// request or an older buffer. It returns, by buffer, the function that releases each one's share.
+func (ns *namespace) setAsideOneShots() map[string]func() {
+	releases := map[string]func(){}
+	for _, buffer := range ns.buffers {
+		if set := ns.existingSet(v1alpha1.SourceCapacityBuffer, buffer); set != nil && set.Spec.OneShot {
+			releases[buffer.Name] = ns.ledger.setAside(set)
+		}
+	}
+	return releases
+}
+
+func (ns *namespace) resolveBuffers(oneShots map[string]func()) {
 	policies := ns.attachPolicies()
 	for _, buffer := range ns.buffers {
+		if release := oneShots[buffer.Name]; release != nil {
+			release()
+		}
 		last := ns.existingSet(v1alpha1.SourceCapacityBuffer, buffer)
 		policy := policies[buffer.Name]
 		outcome, err := ns.resolveBuffer(buffer, policy, last)
@@ -42,9 +57,10 @@ func (ns *namespace) resolveBuffers() {
 			continue
 		case err != nil:
 			outcome.Problem = asProblem(err)
-			if last != nil && last.Spec.OneShot && outcome.Problem.Reason != ReasonNotServed && policy != nil {
+			if policy.armed(last) && outcome.Problem.Reason != ReasonNotServed && (ns.mayReserve || last.Status.Phase.Ended()) {
 				// Its status is the only record of what has been used up.
 				ns.keep(last)
+				outcome.Problem = problemf(outcome.Problem.Reason, "%s; the one-shot reservation stays as it was", outcome.Problem.Message)
 			} else {
 				ns.skip(v1alpha1.SourceCapacityBuffer, buffer.Name, outcome.Problem)
 			}
@@ -93,17 +109,19 @@ func (ns *namespace) resolveBuffer(buffer *v1beta1.CapacityBuffer, policy *polic
 		wanted = policy.size(int32(wanted), &shape.template, last)
 		limit = min(limit, policy.apply(set))
 	}
+	outcome.Note = shape.note
+	if policy.armed(last) && last.Status.Phase.Ended() {
+		// Even if reservedFor is no longer in force, which would otherwise buy the room again, for good.
+		outcome.Set = last
+		return outcome, nil
+	}
 	// A reservation that is armed or disarmed starts from a clean status.
 	if last != nil && last.Annotations[policyAnnotation] == set.Annotations[policyAnnotation] && last.Spec.OneShot == set.Spec.OneShot {
 		set = continued(set, last)
 	} else {
 		last = nil
 	}
-	outcome.Set, outcome.Note = set, shape.note
-	if set.Status.Phase.Ended() {
-		outcome.Set = last
-		return outcome, nil
-	}
+	outcome.Set = set
 	outcome.Limited = ns.setCount(set, last, min(wanted, limit), limit)
 	if last != nil && !equality.Semantic.DeepEqual(&set.Spec, &last.Spec) {
 		// As the API server will, so that the old status is not taken for an answer to the new spec.
@@ -116,9 +134,11 @@ func (ns *namespace) resolveBuffer(buffer *v1beta1.CapacityBuffer, policy *polic
 func (ns *namespace) setCount(set, last *v1alpha1.VirtualPodSet, wanted, limit int64) (limited string) {
 	var consumed, granted int64
 	if last != nil && last.Spec.OneShot {
-		// Like a booking, it keeps what it was given: its own pods fill the quota as they arrive.
-		granted = int64(last.Spec.PodSets[0].Count)
-		consumed = granted - unconsumed(last, 0)
+		consumed = int64(last.Spec.PodSets[0].Count) - unconsumed(last, 0)
+		if ns.ledger.costsNoMore(&set.Spec.PodSets[0].Template, &last.Spec.PodSets[0].Template) {
+			// Like a booking, it keeps what it was given: its own pods fill the quota as they arrive.
+			granted = int64(last.Spec.PodSets[0].Count)
+		}
 	}
 	room, limits := ns.ledger.fit(&set.Spec.PodSets[0].Template, wanted-consumed)
 	limit = min(limit, max(min(room, limit)+consumed, granted))

@@ -110,9 +110,10 @@ func Resolve(in Input) *Result {
 	result := &Result{}
 	for _, ns := range index(&in, result) {
 		// The order is that of the claims on the namespace's quota.
+		oneShots := ns.setAsideOneShots()
 		ns.resolveRequests()
 		ns.resolveGangs()
-		ns.resolveBuffers()
+		ns.resolveBuffers(oneShots)
 		ns.keepForeignSets()
 	}
 	return result

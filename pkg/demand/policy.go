@@ -160,6 +160,12 @@ func (p *policy) apply(set *v1alpha1.VirtualPodSet) int64 {
 	return v1alpha1.MaxBookedPods
 }
 
+// armed reports whether the set is this policy's one-shot reservation. Both may be nil.
+func (p *policy) armed(set *v1alpha1.VirtualPodSet) bool {
+	return p != nil && p.Spec.Refill == v1alpha1.RefillNever &&
+		set != nil && set.Spec.OneShot && set.Annotations[policyAnnotation] == string(p.UID)
+}
+
 func checkLabelKey(field, key string) *Problem {
 	if causes := validation.IsQualifiedName(key); len(causes) > 0 {
 		return problemf(reasonInvalid, "%s: %q is not a label key: %s", field, key, causes[0])

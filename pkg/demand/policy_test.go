@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	v1 "headroom.dev/headroom/apis/autoscaling/v1"
 	"headroom.dev/headroom/apis/headroom/v1alpha1"
 )
 
@@ -254,4 +255,48 @@ func TestOneShot(t *testing.T) {
 	delete(w.objects, "ResourceQuota/tenant")
 	w.policy(oneShot)
 	want(t, "target of a new policy", w.resolve().Buffers[0].Target(), 6)
+}
+
+const once = "reservedFor: {matchLabels: {app: web}}, refill: Never"
+
+func withOneShot(t *testing.T, chunks int32, quota string) *world {
+	w := withPolicy(t, fmt.Sprintf("replicas: %d, %s", chunks, once))
+	w.allowReservations()
+	w.put("ResourceQuota", "tenant", "spec: {hard: {"+quota+"}}")
+	w.wantCount(chunks)
+	return w
+}
+
+func TestAOneShotKeepsItsQuotaAndNoMore(t *testing.T) {
+	t.Run("its chunks grow", func(t *testing.T) {
+		w := withOneShot(t, 8, "requests.cpu: 4")
+		w.put("PodTemplate", "chunk", "template: {spec: {containers: [{name: c, resources: {requests: {cpu: 2}}}]}}")
+		w.wantCount(2)
+		w.put("PodTemplate", "chunk", "template: {spec: {containers: [{name: c, resources: {requests: {memory: 9Gi}}}]}}")
+		w.wantCount(0)
+	})
+	t.Run("a request comes", func(t *testing.T) {
+		w := withOneShot(t, 8, "pods: 10")
+		w.request(v1.ClassAtomicScaleUp, "chunk", "")
+		w.wantSkipped(ReasonQuotaExceeded, "tenant")
+		w.wantCount(8)
+	})
+	t.Run("an older buffer grows", func(t *testing.T) {
+		w := withOneShot(t, 8, "pods: 10")
+		w.after(-time.Hour).put("CapacityBuffer", "older", "spec: {"+chunk+"replicas: 10}")
+		w.after(time.Hour).resolve()
+		want(t, "targets", fmt.Sprint(w.Buffers[0].Target(), w.Buffers[1].Target()), "2 8")
+	})
+}
+
+func TestAOneShotLosesTheNamespaceLabel(t *testing.T) {
+	w := withOneShot(t, 6, "")
+	w.set().Status.Phase = v1alpha1.PhaseConsumed
+	delete(w.objects, "Namespace/team")
+	want(t, "target of one that was used up", w.resolve().Buffers[0].Target(), 0)
+
+	w = withOneShot(t, 6, "")
+	delete(w.objects, "PodTemplate/chunk")
+	delete(w.objects, "Namespace/team")
+	want(t, "sets of one whose template is missing", len(w.resolve().Sets), 0)
 }

@@ -143,18 +143,54 @@ func (l ledger) takeSet(set *v1alpha1.VirtualPodSet) {
 	}
 }
 
+// setAside charges an existing set until the function that it returns is called.
+func (l ledger) setAside(set *v1alpha1.VirtualPodSet) (release func()) {
+	taken := l.clone()
+	l.takeSet(set)
+	taken.combine(l, func(before, after int64) int64 { return before - after })
+	return func() { l.combine(taken, func(room, taken int64) int64 { return room + taken }) }
+}
+
+// costsNoMore reports whether every quota admits a pod of the template in place of one of before.
+func (l ledger) costsNoMore(template, before *corev1.PodTemplateSpec) bool {
+	pod := &corev1.Pod{Spec: template.Spec}
+	return !slices.ContainsFunc(l.accounts, func(a account) bool {
+		usage, paid := l.usage(a.quota, pod), l.usage(a.quota, &corev1.Pod{Spec: before.Spec})
+		for name := range a.room {
+			if milli(usage[name]) > milli(paid[name]) {
+				return true
+			}
+		}
+		return l.refusal(a.quota, pod) != nil
+	})
+}
+
 // takeWhole charges all of the pod sets, or none of them and says which limits are short.
-func (l *ledger) takeWhole(podSets []v1alpha1.PodSet) (limits string) {
-	trial := ledger{evaluator: l.evaluator}
-	for _, a := range l.accounts {
-		trial.accounts = append(trial.accounts, account{quota: a.quota, room: maps.Clone(a.room)})
-	}
+func (l ledger) takeWhole(podSets []v1alpha1.PodSet) (limits string) {
+	trial := l.clone()
 	for i := range podSets {
 		if _, limits := trial.fit(&podSets[i].Template, int64(podSets[i].Count)); limits != "" {
 			return limits
 		}
 		trial.take(&podSets[i].Template, int64(podSets[i].Count))
 	}
-	*l = trial
+	l.combine(trial, func(_, left int64) int64 { return left })
 	return ""
+}
+
+func (l ledger) clone() ledger {
+	clone := ledger{evaluator: l.evaluator}
+	for _, a := range l.accounts {
+		clone.accounts = append(clone.accounts, account{quota: a.quota, room: maps.Clone(a.room)})
+	}
+	return clone
+}
+
+// combine works out each amount anew from itself and the same amount in a clone.
+func (l ledger) combine(clone ledger, f func(own, other int64) int64) {
+	for i, a := range l.accounts {
+		for name, room := range a.room {
+			a.room[name] = f(room, clone.accounts[i].room[name])
+		}
+	}
 }
