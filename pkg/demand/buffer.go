@@ -25,6 +25,9 @@ type Buffer struct {
 	Note string
 	// Limited says how ResourceQuotas lowered the count, if they did.
 	Limited string
+
+	// last is the set that Set continues.
+	last *v1alpha1.VirtualPodSet
 }
 
 // Target is the number of chunks aimed for: a one-shot reservation does not aim for those used up.
@@ -44,6 +47,7 @@ func (ns *namespace) setAsideOneShots() map[string]func() {
 
 func (ns *namespace) resolveBuffers(oneShots map[string]func()) {
 	policies := ns.attachPolicies()
+	var outcomes []Buffer
 	for _, buffer := range ns.buffers {
 		if release := oneShots[buffer.Name]; release != nil {
 			release()
@@ -68,10 +72,37 @@ func (ns *namespace) resolveBuffers(oneShots map[string]func()) {
 			ns.ledger.takeSet(outcome.Set)
 			ns.emit(outcome.Set)
 		}
-		ns.out.Buffers = append(ns.out.Buffers, outcome)
-		if policy != nil {
+		outcomes = append(outcomes, outcome)
+	}
+	ns.shareRest(outcomes)
+	for _, outcome := range outcomes {
+		if outcome.last != nil && !equality.Semantic.DeepEqual(&outcome.Set.Spec, &outcome.last.Spec) {
+			// As the API server will, so that the old status is not taken for an answer to the new spec.
+			outcome.Set.Generation++
+		}
+		if policy := policies[outcome.Object.Name]; policy != nil {
 			policy.finish(&outcome)
 		}
+	}
+	ns.out.Buffers = append(ns.out.Buffers, outcomes...)
+}
+
+// shareRest divides the quota that nobody has taken among the sets that the planner may raise by
+// itself, as it would buy for all of them at once. One that needs more than its share says so in its
+// status, and is then served by age like any other buffer.
+func (ns *namespace) shareRest(outcomes []Buffer) {
+	var growing []*v1alpha1.VirtualPodSetSpec
+	for _, b := range outcomes {
+		if b.Problem == nil && b.Set.Spec.MaxCount != nil && !b.Set.Status.Phase.Ended() {
+			growing = append(growing, &b.Set.Spec)
+		}
+	}
+	for i, spec := range growing {
+		chunks := &spec.PodSets[0]
+		room, _ := ns.ledger.fit(&chunks.Template, 0)
+		share := min(room/int64(len(growing)-i), int64(*spec.MaxCount-chunks.Count))
+		ns.ledger.take(&chunks.Template, share)
+		spec.MaxCount = new(chunks.Count + int32(share))
 	}
 }
 
@@ -121,12 +152,8 @@ func (ns *namespace) resolveBuffer(buffer *v1beta1.CapacityBuffer, policy *polic
 	} else {
 		last = nil
 	}
-	outcome.Set = set
+	outcome.Set, outcome.last = set, last
 	outcome.Limited = ns.setCount(set, last, min(wanted, limit), limit)
-	if last != nil && !equality.Semantic.DeepEqual(&set.Spec, &last.Spec) {
-		// As the API server will, so that the old status is not taken for an answer to the new spec.
-		set.Generation++
-	}
 	return outcome, nil
 }
 

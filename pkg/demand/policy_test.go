@@ -89,6 +89,20 @@ func TestThePlannersSizeIsHeldAndCapped(t *testing.T) {
 	w.wantCount(5)
 }
 
+func TestThePlannerCannotRaiseSeveralBuffersPastTheQuota(t *testing.T) {
+	w := withPolicy(t, "proportional: {percent: 20}")
+	w.put("ResourceQuota", "tenant", "spec: {hard: {pods: 30}}")
+	w.after(time.Second).put("CapacityBuffer", "younger", "spec: {"+chunk+"replicas: 10}")
+	w.put("BufferPolicy", "younger", "spec: {bufferRef: {name: younger}, proportional: {percent: 20}}")
+	caps := func() string { return fmt.Sprint(*w.resolve().Sets[0].Spec.MaxCount, *w.Sets[1].Spec.MaxCount) }
+	want(t, "caps", caps(), "10 20")
+	generation := w.Sets[0].Generation
+	want(t, "generation at rest", w.resolve().Sets[0].Generation, generation)
+
+	w.Sets[0].Status = v1alpha1.VirtualPodSetStatus{ObservedGeneration: generation, Sized: 25, SizedBy: "proportional"}
+	want(t, "caps once the older needs more", caps(), "25 5")
+}
+
 func TestFollowHPAStep(t *testing.T) {
 	const both = "policies: [{type: Pods, value: 2, periodSeconds: 60}, {type: Percent, value: 50, periodSeconds: 60}]"
 	for name, c := range map[string]struct {
