@@ -52,12 +52,8 @@ func (ns *namespace) resolveGang(gang *podgroup.PodGroup, members []*corev1.Pod,
 		return nil, problemf(reasonTooManyPods, "minMember is %d, and the limit is %d", size, v1alpha1.MaxBookedPods)
 	}
 	bound, pending := splitMembers(members, last)
-	if last != nil && len(members) > 0 && gangStarted(last, len(bound)) {
-		return last, nil
-	}
 	switch {
-	case len(bound) >= size && last != nil:
-		// The planner has yet to see them.
+	case last != nil && len(members) > 0 && ns.gangStands(last, members, len(bound)):
 		return last, nil
 	case len(bound) >= size:
 		return nil, problemf(ReasonGangIncomplete, "%d members are bound, and minMember is %d", len(bound), size)
@@ -80,12 +76,21 @@ func reusable(phase v1alpha1.Phase) bool {
 	return phase == v1alpha1.PhaseConsumed || phase == v1alpha1.PhaseExpired
 }
 
-// gangStarted reports whether the booking is past the point where it could be made anew.
-func gangStarted(set *v1alpha1.VirtualPodSet, bound int) bool {
+// gangStands reports whether the booking is past the point where it follows the members: it has been
+// provisioned, or they are all bound and the planner has yet to see that. Room for members that have
+// gone is then charged to the quota, or a tenant could book again and again with the same few pods.
+func (ns *namespace) gangStands(set *v1alpha1.VirtualPodSet, members []*corev1.Pod, bound int) bool {
 	if set.Status.Phase.Ended() {
 		return bound > 0
 	}
-	return set.Status.Phase == v1alpha1.PhaseProvisioned || (set.Status.Consumed > 0 && bound > 0)
+	booked := 0
+	for i := range set.Spec.PodSets {
+		booked += int(set.Spec.PodSets[i].Count)
+	}
+	if set.Status.Phase != v1alpha1.PhaseProvisioned && bound < booked {
+		return false
+	}
+	return ns.ledger.takeBeyond(set, slices.DeleteFunc(slices.Clone(members), hold.ConsumersOf(set).Counted))
 }
 
 // splitMembers believes the set's status too: the planner may have seen a binding before we did.

@@ -77,7 +77,7 @@ func index(in *Input, out *Result) []*namespace {
 		ns.policies = oldestFirst(ns.policies, in.Now)
 		ns.requests = oldestFirst(ns.requests, in.Now)
 		ns.gangs = oldestFirst(ns.gangs, in.Now)
-		if len(ns.buffers)+len(ns.requests) > 0 {
+		if len(ns.buffers)+len(ns.requests)+len(ns.gangs) > 0 {
 			ns.ledger = newLedger(ns.quotas, ns.pods, in.Now)
 		}
 	}

@@ -178,6 +178,29 @@ func (l ledger) takeWhole(podSets []v1alpha1.PodSet) (limits string) {
 	return ""
 }
 
+// takeBeyond is takeWhole for what an existing set holds beyond the needs of some real pods, which the
+// quotas have counted already.
+func (l ledger) takeBeyond(set *v1alpha1.VirtualPodSet, pods []*corev1.Pod) bool {
+	trial := l.clone()
+	for _, a := range trial.accounts {
+		for _, pod := range pods {
+			usage := l.usage(a.quota, pod)
+			for name, room := range a.room {
+				a.room[name] += min(milli(usage[name]), math.MaxInt64-room)
+			}
+		}
+	}
+	held := slices.Clone(set.Spec.PodSets)
+	for i := range held {
+		held[i].Count = int32(unconsumed(set, i))
+	}
+	if trial.takeWhole(held) != "" {
+		return false
+	}
+	l.combine(trial, func(room, left int64) int64 { return min(room, left) })
+	return true
+}
+
 func (l ledger) clone() ledger {
 	clone := ledger{evaluator: l.evaluator}
 	for _, a := range l.accounts {

@@ -200,6 +200,50 @@ func TestGang(t *testing.T) {
 	want(t, "phase for a second run", w.resolve().set().Status.Phase, "")
 }
 
+// partlyBound is a gang of four, of which the planner has seen one bound.
+func partlyBound(t *testing.T, phase v1alpha1.Phase) *world {
+	w := newWorld(t)
+	w.put("PodGroup", "train", "spec: {minMember: 4}")
+	const member = "scheduling.x-k8s.io/pod-group: train"
+	first := w.pod("p0", member, "nodeName: n1, "+containers)
+	for _, name := range []string{"p1", "p2", "p3"} {
+		w.pod(name, member, containers)
+	}
+	set := w.resolve().set()
+	set.Status = v1alpha1.VirtualPodSetStatus{Phase: phase, Consumed: 1, Consumers: []v1alpha1.Consumers{{Pods: []string{hold.Digest(first)}}}}
+	want(t, "set while nothing changes", w.resolve().set().UID, set.UID)
+	return w
+}
+
+func TestAWaitingGangFollowsItsMembers(t *testing.T) {
+	w := partlyBound(t, v1alpha1.PhaseWaiting)
+	w.put("PodGroup", "train", "spec: {minMember: 2}")
+	w.wantCount(2)
+	w.put("PodGroup", "train", "spec: {minMember: 1}")
+	want(t, "sets once enough are bound", len(w.resolve().Sets), 0)
+
+	w = partlyBound(t, v1alpha1.PhaseWaiting)
+	delete(w.objects, "Pod/p3")
+	w.wantSkipped(ReasonGangIncomplete, "3 of 4")
+	want(t, "sets once a member has gone", len(w.Sets), 0)
+}
+
+func TestRoomForMembersThatHaveGoneTakesQuota(t *testing.T) {
+	w := partlyBound(t, v1alpha1.PhaseProvisioned)
+	w.put("ResourceQuota", "tenant", "spec: {hard: {pods: 5}}")
+	w.buffer(chunk + "replicas: 9")
+	want(t, "buffer beside four members", w.resolve().Buffers[0].Target(), 1)
+	delete(w.objects, "Pod/p2")
+	delete(w.objects, "Pod/p3")
+	want(t, "buffer beside two members and room for two", w.resolve().Buffers[0].Target(), 1)
+
+	delete(w.objects, "CapacityBuffer/spare")
+	w.pod("other1", "", containers)
+	w.wantCount(4)
+	w.pod("other2", "", containers)
+	want(t, "sets once other pods have that quota", len(w.resolve().Sets), 0)
+}
+
 func TestGangWithAClaimForEachMember(t *testing.T) {
 	for members, podSets := range map[int]int{4: 4, 40: 1} {
 		w := newWorld(t)
