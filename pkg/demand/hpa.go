@@ -40,12 +40,16 @@ func (p *policy) followHPA(boot time.Duration) (chunks, most int32) {
 	}
 	floor := ptr.Deref(hpa.Spec.MinReplicas, 1)
 	current := cmp.Or(hpa.Status.DesiredReplicas, hpa.Status.CurrentReplicas)
-	if workload, ok := p.ns.workload(TargetOf(hpa)); ok {
+	target := TargetOf(hpa)
+	if workload, ok := p.ns.workload(target); ok {
 		current = workload.Replicas
 	} else if len(hpa.Status.Conditions) == 0 {
 		current = max(current, floor)
 	}
-	p.Status.HPAHistory = p.ns.record(history, v1alpha1.Sample{Replicas: current}, growthWindow, lowest)
+	// The size of a workload that was followed before is no growth of this one.
+	present := v1alpha1.Sample{Source: target.Kind + "/" + target.Name, Replicas: current}
+	history = slices.DeleteFunc(history, func(s v1alpha1.Sample) bool { return s.Source != present.Source })
+	p.Status.HPAHistory = p.ns.record(history, present, growthWindow, lowest)
 	if current == 0 && floor > 0 {
 		// The HPA controller leaves a workload alone that somebody has scaled to zero.
 		return 0, 0

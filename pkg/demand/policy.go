@@ -3,6 +3,7 @@ package demand
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -75,6 +76,7 @@ func (p *policy) ok(problem *Problem) bool {
 func (p *policy) size(own int32, chunk *corev1.PodTemplateSpec, last *v1alpha1.VirtualPodSet) int64 {
 	boot := p.bootTime(last)
 	step, stepCap := p.followHPA(boot)
+	had := roomOf(last, chunk)
 	if last != nil && !quota.Equals(requestsOf(chunk), requestsOf(&last.Spec.PodSets[0].Template)) {
 		// A hundred small chunks must not be held as a hundred large ones.
 		p.Status.Peaks = slices.DeleteFunc(p.Status.Peaks, func(s v1alpha1.Sample) bool { return s.Source == sourceProportional || s.Source == sourceSpareNodes })
@@ -105,12 +107,28 @@ func (p *policy) size(own int32, chunk *corev1.PodTemplateSpec, last *v1alpha1.V
 		peaks = append(peaks, slices.DeleteFunc(history, func(s v1alpha1.Sample) bool { return s.Replicas == 0 })...)
 	}
 	p.Status.Peaks = peaks
+	// The window keeps room and never adds any. A peak may be of smaller chunks, or of another buffer.
+	held.Replicas = min(held.Replicas, had)
 
 	// Of equals the first wins, so the window is named only while it holds the target up.
 	now = append(now, v1alpha1.Sample{Source: sourceSchedule, Replicas: p.scheduled(boot)}, held)
 	largest := slices.MaxFunc(now, func(a, b v1alpha1.Sample) int { return cmp.Compare(a.Replicas, b.Replicas) })
 	p.Status.Source = largest.Source
 	return int64(largest.Replicas)
+}
+
+// roomOf returns the set's count, or fewer if it takes fewer such chunks to make up its room.
+func roomOf(set *v1alpha1.VirtualPodSet, chunk *corev1.PodTemplateSpec) int32 {
+	if set == nil {
+		return 0
+	}
+	share, before := 1.0, requestsOf(&set.Spec.PodSets[0].Template)
+	for name, amount := range requestsOf(chunk) {
+		if each := milli(amount); each > 0 {
+			share = min(share, float64(milli(before[name]))/float64(each))
+		}
+	}
+	return int32(math.Ceil(share * float64(set.Spec.PodSets[0].Count)))
 }
 
 // planned returns the value of a source that the planner works out, as it depends on nodes.

@@ -63,6 +63,23 @@ func TestStabilizationNeverFallsEarlyAndStaysSmall(t *testing.T) {
 	}
 }
 
+func TestTheWindowNeverAddsRoom(t *testing.T) {
+	const large = "template: {spec: {containers: [{name: c, resources: {requests: {cpu: 5, memory: 1Gi}}}]}}"
+	w := withPolicy(t, "replicas: 100")
+	w.wantCount(100)
+	w.put("PodTemplate", "chunk", large)
+	w.policy("replicas: 2")
+	w.wantCount(10)
+	w.after(time.Minute).wantCount(10)
+	w.after(4 * time.Minute).wantCount(2)
+
+	w = withPolicy(t, "")
+	w.buffer(chunk + "replicas: 100")
+	w.after(time.Second).put("CapacityBuffer", "other", "spec: {"+chunk+"replicas: 1}")
+	w.resolve().put("BufferPolicy", "policy", "spec: {bufferRef: {name: other}}")
+	want(t, "target of the policy's new buffer", w.resolve().Buffers[1].Target(), 1)
+}
+
 func TestThePlannersSizeIsHeldAndCapped(t *testing.T) {
 	w := withPolicy(t, "proportional: {percent: 20}")
 	w.put("ResourceQuota", "tenant", "spec: {hard: {pods: 30}}")
@@ -152,6 +169,18 @@ func TestFollowHPAProjectsGrowthOverABoot(t *testing.T) {
 
 	w.deployment(97)
 	w.wantCount(3) // What the window holds is never past maxReplicas either.
+}
+
+func TestFollowingAnotherWorkloadIsNoGrowth(t *testing.T) {
+	const slow = "maxReplicas: 999, behavior: {scaleUp: {policies: [{type: Pods, value: 4, periodSeconds: 60}]}}"
+	w := withPolicy(t, "followHPA: {name: web}")
+	w.hpa(slow)
+	w.deployment(2)
+	w.wantCount(4)
+	w.put("Deployment", "api", "spec: {replicas: 100}")
+	w.put("HorizontalPodAutoscaler", "api", "spec: {scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: api}, "+slow+"}")
+	w.policy("followHPA: {name: api}")
+	w.wantCount(4)
 }
 
 func TestSchedules(t *testing.T) {
