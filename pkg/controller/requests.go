@@ -57,7 +57,7 @@ func (w *writer) warnAbout(r *demand.Request) {
 		w.warn(object, reasonDryRunRefused, r.Note)
 	case r.Set.Status.Phase == v1alpha1.PhaseProvisioned:
 		if ready := meta.FindStatusCondition(r.Set.Status.Conditions, v1alpha1.ConditionReady); ready != nil && ready.Status == metav1.ConditionFalse {
-			w.warn(object, reasonRoomLost, "booked room was lost and is being replaced: "+ready.Message)
+			w.warn(object, reasonRoomLost, ready.Message)
 		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"strings"
 	"sync"
 	"time"
 
@@ -23,8 +24,8 @@ import (
 
 const (
 	parallelWrites = 16
-	// maxEventMessage is in characters. The API server takes 1,024 bytes.
-	maxEventMessage = 512
+	// maxEventMessage is the most bytes that the API server takes.
+	maxEventMessage = 1024
 )
 
 // writer makes the writes of one pass. They run side by side, and one that fails stops no other.
@@ -174,7 +175,8 @@ func (w *writer) reportGangs(skipped []demand.Skipped) {
 // warn sends an event, unless the pass before this one warned of the same.
 func (w *writer) warn(obj client.Object, reason, message string) {
 	w.live.warnings.get(w.lifetime, string(obj.GetUID())+reason, func(context.Context) struct{} {
-		w.events.Eventf(obj, nil, corev1.EventTypeWarning, reason, "Resolve", "%.*s", maxEventMessage, message)
+		clipped := strings.ToValidUTF8(message[:min(len(message), maxEventMessage)], "")
+		w.events.Eventf(obj, nil, corev1.EventTypeWarning, reason, "Resolve", "%s", clipped)
 		return struct{}{}
 	})
 }

@@ -151,7 +151,7 @@ func (ns *namespace) book(request *v1.ProvisioningRequest) (Request, error) {
 	}
 	if limits := ns.ledger.takeWhole(spec.PodSets); limits != "" {
 		ns.wakeAt(spec.Deadline.Time)
-		return outcome, problemf(ReasonQuotaExceeded, "the pods do not fit what real pods and earlier requests have left of %s", limits)
+		return outcome, problemf(ReasonQuotaExceeded, "the pods do not fit what real pods and earlier demand have left of %s", limits)
 	}
 	outcome.Set = ns.newSet(v1alpha1.SourceProvisioningRequest, request, spec)
 	return outcome, nil

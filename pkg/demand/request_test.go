@@ -51,6 +51,7 @@ func TestRequestConditions(t *testing.T) {
 	}{
 		"no room":                        {[]answer{{v1alpha1.PhaseWaiting, v1alpha1.ReasonNoRoom}}, "Provisioned=False/CapacityIsNotFound"},
 		"no room and no retry":           {[]answer{{v1alpha1.PhaseFailed, v1alpha1.ReasonNoRoom}}, "Failed=True/CapacityIsNotFound"},
+		"past a limit of the planner":    {[]answer{{v1alpha1.PhaseFailed, v1alpha1.ReasonInvalid}}, "Failed=True/Invalid"},
 		"machines are booting":           {[]answer{granted}, "Provisioned=False/WaitingForNodes"},
 		"the deadline passes":            {[]answer{granted, {v1alpha1.PhaseFailed, v1alpha1.ReasonDeadlineExceeded}}, "Failed=True/Expired Provisioned=False/CapacityIsNotFound"},
 		"room is lost before it is told": {[]answer{lost}, "Provisioned=False/WaitingForNodes"},

@@ -131,8 +131,11 @@ func (r *Request) conditions(provisioned *metav1.Condition) []metav1.Condition {
 		if r.givingBack {
 			return append(conditions, condition(v1.Provisioned, false, reason, answer.Message))
 		}
-		if answer.Reason == v1alpha1.ReasonDeadlineExceeded {
+		switch answer.Reason {
+		case v1alpha1.ReasonDeadlineExceeded:
 			reason = v1.ReasonExpired
+		case reasonInvalid:
+			reason = reasonInvalid
 		}
 		conditions = append(conditions, r.failure(reason, answer.Message)...)
 	default:
@@ -159,7 +162,7 @@ func (r *Request) promise(provisioned *metav1.Condition, answer metav1.Condition
 		// The room was lost before anybody was told of it.
 		return []metav1.Condition{condition(v1.Provisioned, false, v1alpha1.ReasonWaitingForNodes, answer.Message)}
 	default:
-		kept.Message = "booked room was lost and is being replaced: " + answer.Message
+		kept.Message = answer.Message
 	}
 	return []metav1.Condition{kept}
 }

@@ -295,6 +295,7 @@ func TestBadBuffersHurtOnlyThemselves(t *testing.T) {
 	e.Deployment("web", 2_000_000_000, sandbox.Pod("500m", "1Gi"))
 	for name, c := range map[string]struct{ spec, reason, says string }{
 		"no-template": {"podTemplateRef: {name: absent}, replicas: 1", "PodTemplateNotFound", "PodTemplate absent"},
+		"long-event":  {"podTemplateRef: {name: " + strings.Repeat("語", 600) + "}, replicas: 1", "PodTemplateNotFound", "does not exist"},
 		"no-workload": {"scalableRef: {kind: Job, name: absent}, replicas: 1", "WorkloadUnavailable", "Job absent"},
 		"no-scale":    {"scalableRef: {kind: PodTemplate, name: chunk}, replicas: 1", "WorkloadUnavailable", "no scale subresource"},
 		"not-ours":    {"scalableRef: {kind: Node, name: n1}, replicas: 1", "WorkloadUnavailable", "not namespaced"},
