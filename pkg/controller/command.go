@@ -23,7 +23,7 @@ const programName = "headroom-controller"
 func NewCommand() *cobra.Command {
 	var (
 		kubeconfig string
-		instance   string
+		opts       options
 		mgr        = manager.Options{
 			LeaderElectionID: programName, LeaderElectionReleaseOnCancel: true,
 			LeaseDuration: new(time.Duration), RenewDeadline: new(time.Duration),
@@ -36,7 +36,7 @@ func NewCommand() *cobra.Command {
 		Args:    cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			log.SetLogger(klog.Background())
-			return run(signals.SetupSignalHandler(), kubeconfig, mgr, instance)
+			return run(signals.SetupSignalHandler(), kubeconfig, mgr, opts)
 		},
 	}
 	cmd.SetVersionTemplate("{{.Name}} {{.Version}}\n")
@@ -54,12 +54,14 @@ func NewCommand() *cobra.Command {
 	flags.StringVar(&mgr.LeaderElectionNamespace, "leader-elect-resource-namespace", leaseNamespace, "Namespace of that Lease. In a pod, the default is the pod's own.")
 	flags.DurationVar(mgr.LeaseDuration, "leader-elect-lease-duration", 15*time.Second, "How long others wait before they take over from a silent leader.")
 	flags.DurationVar(mgr.RenewDeadline, "leader-elect-renew-deadline", 10*time.Second, "How long the leader tries to renew its Lease before it exits.")
-	flags.StringVar(&instance, "check-capacity-processor-instance", "",
+	flags.StringVar(&opts.machineNamespace, "machine-namespace", "",
+		"Namespace of the cluster-autoscaler Lease, if headroom-scheduler has this flag. By default openshift-machine-api or kube-system.")
+	flags.StringVar(&opts.processorInstance, "check-capacity-processor-instance", "",
 		"Serve only the check-capacity ProvisioningRequests whose parameter processorInstance has this value, and no atomic ones.")
 	return cmd
 }
 
-func run(ctx context.Context, kubeconfig string, managerOptions manager.Options, processorInstance string) error {
+func run(ctx context.Context, kubeconfig string, managerOptions manager.Options, opts options) error {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = kubeconfig
 	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, nil).ClientConfig()
@@ -67,7 +69,7 @@ func run(ctx context.Context, kubeconfig string, managerOptions manager.Options,
 		return err
 	}
 	config.UserAgent = programName + "/" + version.String()
-	mgr, err := newManager(config, managerOptions, processorInstance)
+	mgr, err := newManager(config, managerOptions, opts)
 	if err != nil {
 		return err
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/dynamic"
@@ -29,8 +30,20 @@ import (
 	"headroom.dev/headroom/apis/headroom/v1alpha1"
 )
 
+// options are the flags that are not the manager's.
+type options struct{ processorInstance, machineNamespace string }
+
+// leaseNamespaces are where the scheduler may hold the autoscaler's Lease. Anywhere else, a tenant
+// could make one of that name.
+func (o options) leaseNamespaces() map[string]cache.Config {
+	if o.machineNamespace != "" {
+		return map[string]cache.Config{o.machineNamespace: {}}
+	}
+	return map[string]cache.Config{"openshift-machine-api": {}, metav1.NamespaceSystem: {}}
+}
+
 // newManager returns a manager that runs the controller.
-func newManager(config *rest.Config, managerOptions manager.Options, processorInstance string) (manager.Manager, error) {
+func newManager(config *rest.Config, managerOptions manager.Options, opts options) (manager.Manager, error) {
 	// Concurrency is bounded here, and the API server's priority and fairness does the rest.
 	config.QPS = -1
 
@@ -45,7 +58,7 @@ func newManager(config *rest.Config, managerOptions manager.Options, processorIn
 		// A pass reads a whole namespace and changes little, so it copies only what it writes.
 		DefaultUnsafeDisableDeepCopy: new(true),
 		ByObject: map[client.Object]cache.ByObject{
-			&coordinationv1.Lease{}: {Field: fields.OneTermEqualSelector("metadata.name", v1alpha1.AutoscalerLease)},
+			&coordinationv1.Lease{}: {Namespaces: opts.leaseNamespaces(), Field: fields.OneTermEqualSelector("metadata.name", v1alpha1.AutoscalerLease)},
 		},
 	}
 	// A pass that missed the sets of the pass before it would hand out their quota again.
@@ -55,7 +68,7 @@ func newManager(config *rest.Config, managerOptions manager.Options, processorIn
 		return nil, err
 	}
 
-	r, err := newReconciler(mgr, processorInstance)
+	r, err := newReconciler(mgr, opts.processorInstance)
 	if err != nil {
 		return nil, err
 	}

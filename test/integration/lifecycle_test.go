@@ -34,9 +34,12 @@ func TestLifecycle(t *testing.T) {
 	crd.Spec.Versions[0].Storage = true
 	e.Must(e.CreateCRDs(e.Ctx, crd))
 
-	t.Log("Beside another autoscaler, only our own kinds are written")
+	t.Log("Beside another autoscaler, only our own kinds are written, whatever Lease a tenant makes")
 	held := lease("stock")
 	e.Create(held)
+	forged := lease(v1alpha1.LeaseHolder)
+	forged.Namespace = e.Namespace
+	e.Create(forged)
 	buffer := e.buffer("spare", chunk+"replicas: 2")
 	e.Apply("---\n" + manifest(v1beta1.GroupVersion.String(), "ProvisioningRequest", "job", requestSpec(v1.ClassCheckCapacity, "chunk", 1, "")))
 	request := &v1beta1.ProvisioningRequest{ObjectMeta: named("job")}
@@ -81,6 +84,19 @@ func TestLifecycle(t *testing.T) {
 	e.Must(e.InstallCRDs(e.Ctx, requests))
 	e.Apply("---\n" + manifest(v1beta1.GroupVersion.String(), "ProvisioningRequest", "next", requestSpec(v1.ClassCheckCapacity, "chunk", 1, "")))
 	e.waitSet("request-next")
+}
+
+func TestTheLeaseMayBeInAnotherNamespace(t *testing.T) {
+	e := env{sandboxtest.Start(t, sandbox.Options{})}
+	path, err := sandbox.Binary("headroom-controller")
+	e.Must(err)
+	_, err = e.Run(sandbox.Command{Name: "controller", Path: path, Args: []string{"--kubeconfig", e.Kubeconfig, "--machine-namespace", e.Namespace}})
+	e.Must(err)
+	held := lease(v1alpha1.LeaseHolder)
+	held.Namespace = e.Namespace
+	e.Create(held)
+	e.PodTemplate("chunk", sandbox.Pod("500m", "1Gi"))
+	e.waitTarget(e.buffer("spare", chunk+"replicas: 1"), 1)
 }
 
 func TestTwoCopiesNeedOnlyAKubeconfig(t *testing.T) {

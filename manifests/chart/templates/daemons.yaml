@@ -45,6 +45,9 @@ spec:
             - --metrics-bind-address=:8085
             {{- if eq $name "controller" }}
             - --health-probe-bind-address=:8081
+            {{- with $.Values.scheduler.machineNamespace }}
+            - {{ printf "--machine-namespace=%s" . | quote }}
+            {{- end }}
             {{- else }}
             {{- with include "headroom.machineArgs" $ }}{{ trim . | nindent 12 }}{{ end }}
             {{- if $values.config }}
