@@ -62,7 +62,7 @@ func newManager(config *rest.Config, managerOptions manager.Options, opts option
 		},
 	}
 	// A pass that missed the sets of the pass before it would hand out their quota again.
-	managerOptions.Client.Cache = &client.CacheOptions{EnableReadYourWritesConsistency: new(true)}
+	managerOptions.Client.Cache = &client.CacheOptions{Unstructured: true, EnableReadYourWritesConsistency: new(true)}
 	mgr, err := manager.New(config, managerOptions)
 	if err != nil {
 		return nil, err

@@ -2,6 +2,7 @@ package controller
 
 import (
 	"context"
+	"math"
 
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
@@ -9,9 +10,13 @@ import (
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	podgroup "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
 	autoscalingv1alpha1 "headroom.dev/headroom/apis/autoscaling/v1alpha1"
 	"headroom.dev/headroom/apis/autoscaling/v1beta1"
@@ -27,7 +32,7 @@ func (r *reconciler) readDemand(ctx context.Context, namespace string) ([]runtim
 		if !ok {
 			continue
 		}
-		list, err := r.client.Scheme().New(gvk.GroupVersion().WithKind(gvk.Kind + "List"))
+		list, err := r.newObject(gvk, "List")
 		if err != nil {
 			return nil, err
 		}
@@ -35,7 +40,40 @@ func (r *reconciler) readDemand(ctx context.Context, namespace string) ([]runtim
 			return nil, err
 		}
 	}
+	for i, obj := range objects {
+		if gang, ok := obj.(*unstructured.Unstructured); ok {
+			objects[i] = podGroupOf(gang)
+		}
+	}
 	return objects, nil
+}
+
+// newObject returns an empty object of a custom kind, or with the suffix List a list of them.
+// PodGroups are unstructured: their CRD admits amounts and times that their Go type cannot read, and
+// one of those would fail the watch, and with it every pass in every namespace.
+func (r *reconciler) newObject(gvk schema.GroupVersionKind, suffix string) (runtime.Object, error) {
+	full := gvk.GroupVersion().WithKind(gvk.Kind + suffix)
+	if gvk.Kind != v1alpha1.SourcePodGroup {
+		return r.client.Scheme().New(full)
+	}
+	var obj runtime.Object = &unstructured.Unstructured{}
+	if suffix != "" {
+		obj = &unstructured.UnstructuredList{}
+	}
+	obj.GetObjectKind().SetGroupVersionKind(full)
+	return obj, nil
+}
+
+// podGroupOf keeps what package demand reads.
+func podGroupOf(u *unstructured.Unstructured) *podgroup.PodGroup {
+	minMember, _, _ := unstructured.NestedInt64(u.Object, "spec", "minMember")
+	return &podgroup.PodGroup{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: u.GetNamespace(), Name: u.GetName(), UID: u.GetUID(), ResourceVersion: u.GetResourceVersion(),
+			CreationTimestamp: u.GetCreationTimestamp(), DeletionTimestamp: u.GetDeletionTimestamp(),
+		},
+		Spec: podgroup.PodGroupSpec{MinMember: int32(min(max(minMember, 0), math.MaxInt32))},
+	}
 }
 
 // readReferences adds what the demand's shapes and sizes depend on.

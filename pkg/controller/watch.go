@@ -126,7 +126,7 @@ func (r *reconciler) watchIfServed(ctx context.Context, gvk schema.GroupVersionK
 	if _, err := r.mapper.RESTMapping(gvk.GroupKind(), gvk.Version); err != nil {
 		return err
 	}
-	obj, err := r.client.Scheme().New(gvk)
+	obj, err := r.newObject(gvk, "")
 	if err != nil {
 		return err
 	}

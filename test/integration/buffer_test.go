@@ -303,6 +303,7 @@ func TestBadBuffersHurtOnlyThemselves(t *testing.T) {
 		"huge":        {chunk + "replicas: 2147483647", "TooManyPods", "the limit is 1000000"},
 		"overflow":    {web + "percentage: 2147483647", "TooManyPods", "the limit is 1000000"},
 		"negative":    {chunk + "limits: {cpu: -1}", "Invalid", "limits.cpu"},
+		"endless":     {chunk + `limits: {cpu: "1` + strings.Repeat("0", 200) + `"}`, "Invalid", "limits.cpu"},
 		"unreadable":  {chunk + `limits: {cpu: "1e1.5"}`, "Invalid", "limits.cpu"},
 	} {
 		buffer := e.buffer(name, c.spec)

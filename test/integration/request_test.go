@@ -142,7 +142,8 @@ func TestOldRequestsOfOurClassesAreDeleted(t *testing.T) {
 
 func TestPodGroupBecomesOneBooking(t *testing.T) {
 	e := use(t)
-	e.Create(&podgroup.PodGroup{ObjectMeta: named("train"), Spec: podgroup.PodGroupSpec{MinMember: 3}})
+	// The CRD admits this amount, which no Go client can read.
+	e.Apply("---\n" + manifest(podgroup.SchemeGroupVersion.String(), "PodGroup", "train", `minMember: 3, minResources: {cpu: "1e1.5"}`))
 	member := func(cpu string) corev1.PodTemplateSpec {
 		template := sandbox.Pod(cpu, "1Gi")
 		template.Labels = map[string]string{podgroup.PodGroupLabel: "train"}

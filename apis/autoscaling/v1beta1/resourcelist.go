@@ -14,9 +14,12 @@ type ResourceList map[corev1.ResourceName]resource.Quantity
 
 var unusableExponent = regexp.MustCompile(`^"[+-]?[0-9.]+[eE][+-]?([0-9]*\.[0-9]*|[0-9]{4,})"$`)
 
-// UnmarshalJSON reads an amount with a fractional or enormous exponent as -1, which no limit may be.
-// The CRD's pattern admits such amounts, and an error here would fail the list of every buffer in
-// the cluster instead of the one at fault.
+// maxAmountLength keeps out amounts of so many digits that printing one takes minutes.
+const maxAmountLength = 128
+
+// UnmarshalJSON reads an amount of enormous length, or with a fractional or enormous exponent, as -1,
+// which no limit may be. The CRD's pattern admits such amounts, and an error here would fail the list
+// of every buffer in the cluster instead of the one at fault.
 func (l *ResourceList) UnmarshalJSON(data []byte) error {
 	var raw map[corev1.ResourceName]json.RawMessage
 	if err := json.Unmarshal(data, &raw); err != nil || raw == nil {
@@ -25,7 +28,7 @@ func (l *ResourceList) UnmarshalJSON(data []byte) error {
 	*l = make(ResourceList, len(raw))
 	for name, text := range raw {
 		amount := *resource.NewQuantity(-1, resource.DecimalSI)
-		if !unusableExponent.Match(text) {
+		if len(text) <= maxAmountLength && !unusableExponent.Match(text) {
 			if err := amount.UnmarshalJSON(text); err != nil {
 				return fmt.Errorf("limit of %s: %w", name, err)
 			}
