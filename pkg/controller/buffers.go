@@ -65,7 +65,7 @@ func (w *writer) writeTemplate(ctx context.Context, b *demand.Buffer) (*corev1.P
 	digest := demand.Fingerprint(shape)
 
 	before := w.templates[name]
-	template := &corev1.PodTemplate{ObjectMeta: metav1.ObjectMeta{Namespace: b.Object.Namespace, Name: name, OwnerReferences: b.Set.OwnerReferences}}
+	template := &corev1.PodTemplate{ObjectMeta: metav1.ObjectMeta{Namespace: b.Object.Namespace, Name: name, OwnerReferences: w.ownersOf(b.Set)}}
 	switch {
 	case before == nil:
 	case !metav1.IsControlledBy(before, b.Object):

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -136,7 +137,20 @@ func (w *writer) writeSet(ctx context.Context, set, before *v1alpha1.VirtualPodS
 			return err
 		}
 	}
-	return w.client.Create(ctx, set.DeepCopy())
+	set = set.DeepCopy()
+	set.OwnerReferences = w.ownersOf(set)
+	return w.client.Create(ctx, set)
+}
+
+// ownersOf names the set's source by the version that is served. The garbage collector finds no other.
+func (w *writer) ownersOf(set *v1alpha1.VirtualPodSet) []metav1.OwnerReference {
+	owners := slices.Clone(set.OwnerReferences)
+	for i := range owners {
+		if gvk, ok := w.servedAs(owners[i].Kind); ok {
+			owners[i].APIVersion = gvk.GroupVersion().String()
+		}
+	}
+	return owners
 }
 
 func (w *writer) delete(ctx context.Context, obj client.Object) error {

@@ -44,6 +44,7 @@ func TestLifecycle(t *testing.T) {
 	e.Apply("---\n" + manifest(v1beta1.GroupVersion.String(), "ProvisioningRequest", "job", requestSpec(v1.ClassCheckCapacity, "chunk", 1, "")))
 	request := &v1beta1.ProvisioningRequest{ObjectMeta: named("job")}
 	e.plan("request-job", v1alpha1.ReasonFits, "1 of 1 ready", setStatus{Phase: v1alpha1.PhaseProvisioned})
+	e.Must(sandboxtest.Equal(e.waitSet("request-job").OwnerReferences[0].APIVersion, v1beta1.GroupVersion.String()))
 	e.plan("buffer-spare", v1alpha1.ReasonFits, "3 of 3 ready", setStatus{})
 	e.waitReason(policy, v1alpha1.ConditionReady, yes, v1alpha1.ReasonFits)
 	e.Get(buffer)
