@@ -39,19 +39,9 @@ func (t *turn) decrement(ctx context.Context, removals []v1alpha1.Removal) error
 	if len(batch) == 0 || !t.Acting() {
 		return nil
 	}
-	if err := t.recheck(ctx, batch); err != nil || t.stepped.Load() {
-		return err
-	}
-	if room := max(0, t.live.Replicas-t.group.Min); room < len(batch) {
-		return t.spareMinimum(ctx, batch[room:])
-	}
-	names := make([]string, len(batch))
-	for i, r := range batch {
-		names[i] = r.Machine
-	}
-	err := t.live.CanRemove(names...)
-	if err == nil {
-		err = t.lower(ctx, batch)
+	err := t.recheck(ctx, batch)
+	if err == nil && !t.stepped.Load() {
+		err = t.takeOut(ctx, batch)
 	}
 	for _, r := range batch {
 		if err != nil && t.age(r) > patience {
@@ -59,6 +49,44 @@ func (t *turn) decrement(ctx context.Context, removals []v1alpha1.Removal) error
 		}
 	}
 	return err
+}
+
+// takeOut stops at the group's minimum. There a failed machine is deleted outright, so that the
+// group gets a new one in its place. That comes last, since the new one may fail too, and would then
+// stand in the way of the decrement.
+func (t *turn) takeOut(ctx context.Context, batch []v1alpha1.Removal) error {
+	room := min(len(batch), max(0, t.live.Replicas-t.group.Min))
+	for _, r := range batch[room:] {
+		if !failed(r) {
+			t.cancel(r, fmt.Sprintf("the group is at its minimum size of %d", t.group.Min))
+		}
+	}
+	switch {
+	case t.stepped.Load():
+		return nil
+	case room == 0:
+		return each(ctx, batch, func(r v1alpha1.Removal) error {
+			return t.backend.DeleteMachine(ctx, t.ref, r.Machine, t.live.Machine(r.Machine).UID)
+		})
+	}
+	// If some are left over then all have failed, and the controller may take whichever it likes.
+	if err := t.canRemove(batch); err != nil {
+		return err
+	}
+	return t.lower(ctx, batch[:room])
+}
+
+func failed(r v1alpha1.Removal) bool { return plan.Cause(r.Cause) == record.CauseFailed }
+
+// canRemove says why a decrement would not take just these machines, those already going aside.
+func (t *turn) canRemove(removals []v1alpha1.Removal) error {
+	var names []string
+	for _, r := range removals {
+		if machine := t.live.Machine(r.Machine); machine != nil && !machine.Deleting {
+			names = append(names, r.Machine)
+		}
+	}
+	return t.live.CanRemove(names...)
 }
 
 // marked returns the removals that are ready for the decrement, failed machines first. It returns
@@ -74,7 +102,7 @@ func (t *turn) marked(removals []v1alpha1.Removal) []v1alpha1.Removal {
 		case r.Step != v1alpha1.StepMarked:
 		case machine.Mark == nodegroup.Unmarked:
 			t.fail(r, "someone took the delete annotation off the machine")
-		case plan.Cause(r.Cause) == record.CauseFailed:
+		case failed(r):
 			batch = slices.Insert(batch, 0, r)
 		default:
 			batch = append(batch, r)
@@ -94,7 +122,7 @@ func (t *turn) recheck(ctx context.Context, batch []v1alpha1.Removal) error {
 		if err != nil {
 			return err
 		}
-		if why := content.objection(); why != "" {
+		if why := content.objection(r); why != "" {
 			t.cancel(r, why)
 		} else if len(content.staying) > 0 {
 			t.cancel(r, arrival(content.staying[0]))
@@ -103,38 +131,26 @@ func (t *turn) recheck(ctx context.Context, batch []v1alpha1.Removal) error {
 	})
 }
 
-// spareMinimum deals with the removals that would take the group below its minimum. A failed
-// machine is deleted outright, so that the group gets a new one in its place.
-func (t *turn) spareMinimum(ctx context.Context, batch []v1alpha1.Removal) error {
-	return each(ctx, batch, func(r v1alpha1.Removal) error {
-		if plan.Cause(r.Cause) != record.CauseFailed {
-			t.cancel(r, fmt.Sprintf("the group is at its minimum size of %d", t.group.Min))
-			return nil
-		}
-		return t.backend.DeleteMachine(ctx, t.ref, r.Machine, t.live.Machine(r.Machine).UID)
-	})
-}
-
 // lower stores the generation that it writes on top of. After a crash, that tells whether the
-// write happened.
+// write happened. If the write may have landed although it failed, batch gains the generation too.
 func (t *turn) lower(ctx context.Context, batch []v1alpha1.Removal) error {
 	for _, r := range batch {
 		r.Generation = t.live.Generation
 		t.enter(r, v1alpha1.StepDecrementing)
 	}
-	err := t.Records.Flush(ctx, t.id)
+	err, doubtful := t.Records.Flush(ctx, t.id), false
 	if err == nil {
-		_, err = t.backend.Resize(ctx, t.group, t.live.Scale, t.live.Replicas-len(batch))
-	}
-	if err == nil {
-		return nil
-	}
-	// A refusal is certain, and goes back to the step's old start so that patience runs out. Any
-	// other error may hide a write that landed, which confirm finds out.
-	if Refused(err) {
-		for _, r := range batch {
-			t.edit(r.Machine, func(stored *v1alpha1.Removal) { *stored = r })
+		if _, err = t.backend.Resize(ctx, t.group, t.live.Scale, t.live.Replicas-len(batch)); err == nil {
+			return nil
 		}
+		doubtful = !Refused(err)
+	}
+	for i := range batch {
+		if doubtful {
+			batch[i].Generation = t.live.Generation
+		}
+		// Going back to the step's old start lets patience run out.
+		t.edit(batch[i].Machine, func(stored *v1alpha1.Removal) { *stored = batch[i] })
 	}
 	return fmt.Errorf("lowering the replicas: %w", err)
 }
@@ -145,12 +161,16 @@ func Refused(err error) bool {
 }
 
 // confirm handles a machine that is not yet deleting although its decrement was begun. It never
-// repeats one that may have happened: when in doubt, the node stays.
+// repeats one that may have happened for a working machine: when in doubt, the node stays.
 func (t *turn) confirm(r v1alpha1.Removal) {
 	switch {
 	case t.live.Generation == r.Generation:
 		t.enter(r, v1alpha1.StepMarked)
-	case Excess(t.live) <= 0 && t.age(r) > confirmation:
+	case Excess(t.live) > 0 || t.age(r) <= confirmation:
+	case failed(r):
+		r.Generation = 0 // There is nothing to keep, and another failed machine may have gone for it.
+		t.enter(r, v1alpha1.StepMarked)
+	default:
 		t.fail(r, "the replicas changed, but this machine was not the one deleted")
 	}
 }

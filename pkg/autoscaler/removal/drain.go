@@ -16,6 +16,7 @@ import (
 
 	"headroom.dev/headroom/apis/headroom/v1alpha1"
 	"headroom.dev/headroom/pkg/autoscaler/marks"
+	"headroom.dev/headroom/pkg/autoscaler/record"
 	"headroom.dev/headroom/pkg/cluster"
 	"headroom.dev/headroom/pkg/plan"
 )
@@ -27,9 +28,11 @@ const (
 	// overdue is how long past its grace period a pod is still waited for.
 	overdue = 30 * time.Second
 
-	scaleDownDisabledAnnotation = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
-	evictDaemonAnnotation       = "cluster-autoscaler.kubernetes.io/enable-ds-eviction"
+	evictDaemonAnnotation = "cluster-autoscaler.kubernetes.io/enable-ds-eviction"
 )
+
+// keepAnnotations keep a node from being scaled down.
+var keepAnnotations = []string{"cluster-autoscaler.kubernetes.io/scale-down-disabled", "karpenter.sh/do-not-disrupt"}
 
 // content is a fresh read of a node and its pods.
 type content struct {
@@ -69,14 +72,17 @@ func (t *turn) readNode(ctx context.Context, name string) (*content, error) {
 }
 
 // objection is an administrator's word, since the removal began, that the node should stay.
-func (c *content) objection() string {
+func (c *content) objection(r v1alpha1.Removal) string {
 	switch {
 	case c.node == nil:
 		return ""
 	case !marks.Closed(c.node):
 		return "someone took the deletion taint off the node"
-	case c.node.Annotations[scaleDownDisabledAnnotation] == "true":
-		return "the node has the annotation " + scaleDownDisabledAnnotation
+	}
+	for _, key := range keepAnnotations {
+		if c.node.Annotations[key] == "true" && record.Planned(r) {
+			return "the node has the annotation " + key
+		}
 	}
 	return ""
 }
@@ -105,6 +111,10 @@ func (t *turn) drain(ctx context.Context, r v1alpha1.Removal) error {
 	if len(c.staying) == 0 {
 		return nil
 	}
+	if pod := returned(r, c.staying); pod != nil {
+		t.fail(r, arrival(pod)+" despite its taint")
+		return nil
+	}
 	waiting := t.evictSome(ctx, r, c.staying)
 	if waiting == "" {
 		t.edit(r.Machine, func(stored *v1alpha1.Removal) { stored.LastEviction = new(metav1.NewTime(t.Clock.Now())) })
@@ -114,8 +124,23 @@ func (t *turn) drain(ctx context.Context, r v1alpha1.Removal) error {
 	return nil
 }
 
+// returned finds a pod that was made during the drain and still came to this node, as one that
+// tolerates every taint will. Evicting it would only bring the next.
+func returned(r v1alpha1.Removal, pods []*corev1.Pod) *corev1.Pod {
+	for _, pod := range pods {
+		// Creation times are rounded down.
+		if r.LastEviction != nil && pod.CreationTimestamp.After(r.Since.Add(marks.Settle-time.Second)) {
+			return pod
+		}
+	}
+	return nil
+}
+
 func (t *turn) blocked(r v1alpha1.Removal, c *content) string {
-	if why := c.objection(); why != "" {
+	if c.node == nil && r.Drain {
+		return "the Node object is gone, and its pods may still be running"
+	}
+	if why := c.objection(r); why != "" {
 		return why
 	}
 	for _, pod := range c.staying {
@@ -144,8 +169,8 @@ func (t *turn) evictSome(ctx context.Context, r v1alpha1.Removal, pods []*corev1
 	switch {
 	case t.NoScaleDown != nil:
 		return t.NoScaleDown.Message
-	case t.live.Blocked != nil:
-		return t.live.Blocked.Message
+	case t.obstacle != nil:
+		return t.obstacle.Error()
 	case !t.Drains[r.Node].RoomReady:
 		return "the room for its pods is not ready"
 	}
@@ -172,10 +197,19 @@ func (t *turn) evictDaemons(ctx context.Context, r v1alpha1.Removal, pods []*cor
 	}
 }
 
-func (t *turn) evict(ctx context.Context, pod *corev1.Pod) error {
+// gracePeriod takes a cap of zero for none, as Cluster Autoscaler does. A grace period of zero would
+// delete the pod by force.
+func gracePeriod(pod *corev1.Pod, most time.Duration) int64 {
 	grace := ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)
+	if most == 0 {
+		return grace
+	}
+	return min(grace, int64(most.Seconds()))
+}
+
+func (t *turn) evict(ctx context.Context, pod *corev1.Pod) error {
 	err := t.Client.SubResource("eviction").Create(ctx, pod, &policyv1.Eviction{DeleteOptions: &metav1.DeleteOptions{
-		GracePeriodSeconds: new(min(grace, int64(t.Settings.Drain.MaxPodGrace.Seconds()))),
+		GracePeriodSeconds: new(gracePeriod(pod, t.Settings.Drain.MaxPodGrace)),
 		// A StatefulSet gives the pod's successor the same name.
 		Preconditions: metav1.NewUIDPreconditions(string(pod.UID)),
 	}})

@@ -185,15 +185,18 @@ type turn struct {
 	ref     nodegroup.Ref
 	backend nodegroup.Backend
 	// group is nil once it is no longer autoscaled.
-	group   *nodegroup.Group
-	live    *nodegroup.Live
-	stepped atomic.Bool
+	group *nodegroup.Group
+	live  *nodegroup.Live
+	// obstacle is why the decrement would be refused. No node is closed or drained only to stay.
+	obstacle error
+	stepped  atomic.Bool
 }
 
 func (t *turn) take(ctx context.Context, removals []v1alpha1.Removal) error {
 	if err := t.readGroup(ctx); err != nil {
 		return err
 	}
+	t.obstacle = t.canRemove(removals)
 	err := each(ctx, removals, func(r v1alpha1.Removal) error { return t.step(ctx, r) })
 	if t.stepped.Load() {
 		return err
@@ -232,11 +235,14 @@ func (t *turn) cancel(r v1alpha1.Removal, why string) {
 	t.enter(r, v1alpha1.StepRollingBack)
 }
 
-// fail rolls a removal back because it did not work, which starts the cooldown after a failure.
+// fail rolls a removal back because it did not work. A scale-down starts the cooldown after a
+// failure. Others do not: they are tried again so soon that the cooldown would never end.
 func (t *turn) fail(r v1alpha1.Removal, why string) {
-	t.Records.Update(t.id, func(status *v1alpha1.NodeGroupStatus) {
-		status.LastFailedRemoval = new(metav1.NewTime(t.Clock.Now()))
-	})
+	if record.Planned(r) {
+		t.Records.Update(t.id, func(status *v1alpha1.NodeGroupStatus) {
+			status.LastFailedRemoval = new(metav1.NewTime(t.Clock.Now()))
+		})
+	}
 	t.cancel(r, why)
 }
 

@@ -1,6 +1,7 @@
 package removal
 
 import (
+	"errors"
 	"net/http"
 	"strings"
 	"sync"
@@ -16,6 +17,7 @@ import (
 	"headroom.dev/headroom/pkg/autoscaler/record"
 	"headroom.dev/headroom/pkg/nodegroup"
 	"headroom.dev/headroom/pkg/plan"
+	"headroom.dev/headroom/test/sandbox"
 	"headroom.dev/headroom/test/sandbox/sandboxtest"
 )
 
@@ -38,6 +40,13 @@ func TestRemover(t *testing.T) {
 		"evictions-wait":        {2, evictionsWait},
 		"pdb":                   {2, exhaustedPDB},
 		"delay-deletion":        {2, delayDeletion},
+		"decrement-in-flight":   {3, decrementLandsAfterGivingUp},
+		"doomed":                {3, doomedRemovalDisturbsNothing},
+		"both-marks":            {2, ourMarkGoesBesideAnother},
+		"failed-above-minimum":  {3, moreHaveFailedThanCanGo},
+		"lost":                  {3, lostMachinesGo},
+		"pod-returns":           {2, evictedPodComesBack},
+		"node-changes":          {4, nodesChangeDuringTheDrain},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -102,14 +111,8 @@ func adminAddsBeforeTheDecrement(r *rig) {
 // adminAddsWhileDown leaves the next process unable to tell whether the decrement was written.
 func adminAddsWhileDown(r *rig) {
 	machines := r.machines()
-	r.beforeWrite = func(request *http.Request) error {
-		if strings.HasSuffix(request.URL.Path, "/scale") {
-			return errDown
-		}
-		return nil
-	}
 	r.begin(plan.CauseEmpty, machines[0])
-	r.runUntil(v1alpha1.StepDecrementing)
+	r.loseDecrement()
 	r.SetReplicas(r.set.Name, 4)
 	r.beforeWrite = nil
 	r.restart()
@@ -170,10 +173,9 @@ func adminCordonStays(r *rig) {
 
 func foreignMark(r *rig) {
 	machines := r.machines()
-	other := r.machine(machines[1].Name)
-	r.Update(other, func() { metav1.SetMetaDataAnnotation(&other.ObjectMeta, "machine.openshift.io/delete-machine", "true") })
 	r.begin(plan.CauseEmpty, machines[0])
 	r.runUntil(v1alpha1.StepMarked)
+	r.markAsAdmin(machines[1])
 	r.clock.jump(patience)
 	r.runToEnd()
 	r.expect(3, machines)
@@ -189,10 +191,9 @@ func foreignMark(r *rig) {
 // erroredSibling ties with a marked machine in the controller's order, so it must go in the same write.
 func erroredSibling(r *rig) {
 	machines := r.machines()
-	r.Must(r.Cloud.Fail(r.Ctx, machines[1].Name))
-	r.Eventually("the machine to fail", func() error { return sandboxtest.Equal(r.live().Machine(machines[1].Name).Errored, true) })
 	r.begin(plan.CauseEmpty, machines[0])
 	r.runUntil(v1alpha1.StepMarked)
+	r.lose(machines[1])
 	r.clock.jump(markSettle)
 	if err := r.turn(); err == nil || !strings.Contains(err.Error(), "could be deleted instead") {
 		r.T.Fatalf("with an errored sibling, got %v", err)
@@ -263,8 +264,7 @@ func exhaustedPDB(r *rig) {
 
 func delayDeletion(r *rig) {
 	machines := r.machines()
-	node := r.node(machines[0].Node)
-	r.Update(node, func() { metav1.SetMetaDataAnnotation(&node.ObjectMeta, delayDeletionPrefix+"logs", "true") })
+	r.annotate(machines[0].Node, delayDeletionPrefix+"logs")
 	r.begin(plan.CauseEmpty, machines[0])
 	r.runUntil(v1alpha1.StepMarking)
 	r.clock.jump(patience / 2)
@@ -275,6 +275,157 @@ func delayDeletion(r *rig) {
 	r.clock.jump(patience / 2)
 	r.runToEnd()
 	r.expectGone(machines[0])
+}
+
+// decrementLandsAfterGivingUp has a write go unanswered until patience runs out, and land only then.
+func decrementLandsAfterGivingUp(r *rig) {
+	machines := r.machines()
+	r.begin(plan.CauseEmpty, machines[1])
+	r.loseDecrement()
+	r.clock.jump(patience)
+	r.runUntil(v1alpha1.StepRollingBack)
+	r.Must(r.turn())
+	if r.live().Machine(machines[1].Name).Mark != nodegroup.MarkedByUs {
+		r.T.Fatal("the mark was taken off while the write could still land")
+	}
+	r.SetReplicas(r.set.Name, 2)
+	r.runToEnd()
+	r.expectGone(machines[1])
+	r.expect(2, []nodegroup.LiveMachine{machines[0], machines[2]})
+}
+
+// doomedRemovalDisturbsNothing has one drain under way, and another to begin, when a third machine is marked.
+func doomedRemovalDisturbsNothing(r *rig) {
+	machines := r.machines()
+	r.podsOn("web", machines[0].Node, 1)
+	r.begin(plan.CauseUnderutilized, machines[0])
+	r.runUntil(v1alpha1.StepDraining)
+	r.markAsAdmin(machines[2])
+	r.begin(plan.CauseEmpty, machines[1])
+	_ = r.turn()
+	if r.node(machines[1].Node).Spec.Unschedulable {
+		r.T.Error("a node that cannot go was cordoned")
+	}
+	r.clock.jump(drainPatience)
+	r.runToEnd()
+	r.expect(3, machines)
+	if len(r.AppPods("web")) != 1 {
+		r.T.Error("a pod was evicted from a node that cannot go")
+	}
+}
+
+func ourMarkGoesBesideAnother(r *rig) {
+	machines := r.machines()
+	r.markAsAdmin(machines[0])
+	r.begin(plan.CauseEmpty, machines[0])
+	r.runUntil(v1alpha1.StepMarked)
+	r.editView = func(view *View) { view.Abandon = "dry run" }
+	r.runToEnd()
+	machine := r.machine(machines[0].Name)
+	r.Get(machine)
+	if ours, theirs := machine.Annotations["machine.openshift.io/cluster-api-delete-machine"], machine.Annotations[adminMark]; ours != "" || theirs == "" {
+		r.T.Errorf("annotations are %v, want the administrator's mark alone", machine.Annotations)
+	}
+}
+
+// moreHaveFailedThanCanGo is out of stock, so a machine that is replaced fails again at once.
+func moreHaveFailedThanCanGo(r *rig) {
+	machines := r.machines()
+	r.minimum = 2
+	r.Cloud.SetStock(r.set.Name, 0)
+	r.lose(machines...)
+	r.begin(record.CauseFailed, machines...)
+	r.runToEnd()
+	r.expectGone(machines...)
+	r.expect(2, nil)
+}
+
+// lostMachinesGo has failures as Cluster API reports them, with no error that the controller ranks by.
+func lostMachinesGo(r *rig) {
+	machines := r.machines()
+	r.annotate(machines[1].Node, keepAnnotations[0])
+	r.editView = func(view *View) {
+		for _, group := range view.Groups {
+			if i, found := record.Locate(group.Machines, machines[0].Name); found {
+				group.Machines[i] = nodegroup.Machine{Name: machines[0].Name, State: nodegroup.Failed, Joined: true}
+			}
+		}
+		view.Drains[machines[1].Node] = plan.Drain{Stuck: "a terminating pod has nowhere to go"}
+	}
+	r.begin(record.CauseFailed, nodegroup.LiveMachine{Name: machines[0].Name}, machines[1])
+	r.runToEnd()
+	r.expectGone(machines[:2]...)
+	r.expect(1, machines[2:])
+}
+
+func evictedPodComesBack(r *rig) {
+	machines := r.machines()
+	template := sandbox.Pod("100m", "64Mi")
+	template.Spec.NodeName = machines[0].Node
+	r.Deployment("pinned", 1, template)
+	r.WaitRunning("pinned", 1)
+	r.begin(plan.CauseUnderutilized, machines[0])
+	r.Eventually("the drain to be given up", func() error {
+		r.WaitRunning("pinned", 1)
+		return errors.Join(r.turn(), sandboxtest.Equal(len(r.removals()), 0))
+	})
+	r.expect(2, machines)
+	r.expectRollback("despite its taint")
+}
+
+func nodesChangeDuringTheDrain(r *rig) {
+	machines := r.machines()
+	r.begin(plan.CauseUnderutilized, machines...)
+	r.runUntil(v1alpha1.StepDraining)
+	r.annotate(machines[0].Node, "cluster-autoscaler.kubernetes.io/scale-down-disabled")
+	r.annotate(machines[1].Node, "karpenter.sh/do-not-disrupt")
+	r.Delete(r.node(machines[2].Node))
+	r.editView = func(view *View) {
+		for _, group := range view.Groups {
+			group.Machines[3].Node = "registered-again"
+		}
+	}
+	r.runToEnd()
+	r.expect(4, machines[:2])
+}
+
+func TestGracePeriod(t *testing.T) {
+	pod := &corev1.Pod{Spec: corev1.PodSpec{TerminationGracePeriodSeconds: new(int64(90))}}
+	for most, want := range map[time.Duration]int64{time.Minute: 60, time.Hour: 90, 0: 90} {
+		if got := gracePeriod(pod, most); got != want {
+			t.Errorf("under a cap of %v: %d seconds, want %d", most, got, want)
+		}
+	}
+}
+
+const adminMark = "machine.openshift.io/delete-machine"
+
+func (r *rig) markAsAdmin(m nodegroup.LiveMachine) {
+	machine := r.machine(m.Name)
+	r.Update(machine, func() { metav1.SetMetaDataAnnotation(&machine.ObjectMeta, adminMark, "true") })
+}
+
+func (r *rig) annotate(name, key string) {
+	node := r.node(name)
+	r.Update(node, func() { metav1.SetMetaDataAnnotation(&node.ObjectMeta, key, "true") })
+}
+
+func (r *rig) lose(machines ...nodegroup.LiveMachine) {
+	for _, m := range machines {
+		r.Must(r.Cloud.Fail(r.Ctx, m.Name))
+		r.Eventually("the machine to fail", func() error { return sandboxtest.Equal(r.live().Machine(m.Name).Errored, true) })
+	}
+}
+
+// loseDecrement returns after a write of the replicas that got no answer. Later ones get none either.
+func (r *rig) loseDecrement() {
+	r.beforeWrite = func(request *http.Request) error {
+		if strings.HasSuffix(request.URL.Path, "/scale") {
+			return errDown
+		}
+		return nil
+	}
+	r.Eventually("a decrement to be tried", func() error { return sandboxtest.Equal(errors.Is(r.turn(), errDown), true) })
 }
 
 func (r *rig) expectRollback(why string) {

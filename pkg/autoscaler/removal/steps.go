@@ -1,6 +1,7 @@
 package removal
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -46,6 +47,11 @@ func (t *turn) step(ctx context.Context, r v1alpha1.Removal) error {
 	case v1alpha1.StepDecrementing:
 		t.confirm(r)
 		return nil
+	case v1alpha1.StepMarked:
+		if r.Generation != 0 && r.Generation != t.live.Generation { // A write that seemed to fail may have landed.
+			t.enter(r, v1alpha1.StepDecrementing)
+			return nil
+		}
 	}
 	if why := t.obsolete(r, machine); why != "" {
 		t.cancel(r, why)
@@ -68,6 +74,9 @@ func (t *turn) step(ctx context.Context, r v1alpha1.Removal) error {
 
 // obsolete says why a removal that can still be called off should be.
 func (t *turn) obsolete(r v1alpha1.Removal, machine *nodegroup.LiveMachine) string {
+	cached := t.cached(r)
+	// A machine that was lost goes on naming the node that it had.
+	lost := machine.Errored || cached.State == nodegroup.Failed && cached.Joined
 	switch {
 	case t.Abandon != "":
 		return t.Abandon
@@ -77,8 +86,10 @@ func (t *turn) obsolete(r v1alpha1.Removal, machine *nodegroup.LiveMachine) stri
 		return "the group is paused"
 	case record.Planned(r) && !t.Settings.ScaleDown.Enabled && plan.Cause(r.Cause) != plan.CauseGivenBack:
 		return "scale-down was turned off"
-	case r.Node == "" && (machine.Node != "" && !machine.Errored || t.cached(r).Node != ""):
-		return "the machine has joined"
+	case cached.Node != "" && cached.Node != r.Node, r.Node == "" && machine.Node != "" && !lost:
+		return "the machine has joined as node " + cmp.Or(cached.Node, machine.Node)
+	case !record.Planned(r):
+		return "" // Keeping it would give no pod a place.
 	}
 	return t.Drains[r.Node].Stuck
 }
@@ -105,6 +116,9 @@ func (t *turn) finish(r v1alpha1.Removal) {
 func (t *turn) taint(ctx context.Context, r v1alpha1.Removal) error {
 	if !t.Acting() {
 		return nil
+	}
+	if record.Planned(r) && t.obstacle != nil {
+		return t.obstacle
 	}
 	node, wrote, err := marks.Edit(ctx, t.Client, r.Node, func(node *corev1.Node) {
 		marks.Close(node, t.Settings.Drain.Cordon, t.Clock.Now())
@@ -143,8 +157,9 @@ func (t *turn) mark(ctx context.Context, r v1alpha1.Removal) error {
 
 func (t *turn) rollBack(ctx context.Context, r v1alpha1.Removal, machine *nodegroup.LiveMachine) error {
 	if machine.Mark == nodegroup.MarkedByUs {
-		if r.Generation != 0 && Excess(t.live) > 0 {
-			return nil // A decrement may have landed after all. Unmarked, it would take any machine.
+		inFlight := r.Generation == t.live.Generation && t.age(r) <= confirmation
+		if r.Generation != 0 && (inFlight || Excess(t.live) > 0) {
+			return nil // A decrement may land after all. Unmarked, it would take any machine.
 		}
 		if err := t.backend.Unmark(ctx, t.ref, r.Machine); err != nil {
 			return fmt.Errorf("unmarking machine %s: %w", r.Machine, err)

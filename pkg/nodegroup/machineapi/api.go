@@ -83,8 +83,9 @@ func (a API) Member(obj runtime.Object) *nodegroup.Member {
 		m.Failure = cmp.Or(ptr.Deref(status.ErrorMessage, ""), string(ptr.Deref(status.ErrorReason, "")), "the machine is in phase Failed")
 	}
 	for _, key := range a.DeleteAnnotations() {
-		if value := machine.Annotations[key]; value != "" {
-			m.Mark = max(m.Mark, nodegroup.MarkOf(value))
+		// Ours counts even beside someone else's, or nothing would take it off again.
+		if value := machine.Annotations[key]; value != "" && m.Mark != nodegroup.MarkedByUs {
+			m.Mark = nodegroup.MarkOf(value)
 		}
 	}
 	return m
