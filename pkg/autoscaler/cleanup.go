@@ -64,8 +64,7 @@ func Cleanup(ctx context.Context, config *rest.Config, options *Options) error {
 			return fmt.Errorf("stopping Deployment %s: %w", options.stopDeployment, err)
 		}
 	}
-	dying := sets.New[string]()
-	err = errors.Join(clearGroups(ctx, c, backends, dying), clearNodes(ctx, c, dying),
+	err = errors.Join(clearGroups(ctx, c, backends),
 		machineapi.ReleaseAutoscalers(ctx, limited(config, nodeQPS), namespace), clearConfigMaps(ctx, c, kube, namespace))
 	if err != nil {
 		return err
@@ -96,31 +95,36 @@ func stop(ctx context.Context, kube kubernetes.Interface, deployment string) err
 	})
 }
 
-// clearGroups adds to dying the nodes whose machines are being deleted, which must stay closed to pods.
-func clearGroups(ctx context.Context, c client.Client, backends nodegroup.Backends, dying sets.Set[string]) error {
+// clearGroups leaves a node closed to pods if its machine is being deleted, or still may be. The
+// NodeGroups go last and only if all went well, as the next run needs them to tell such nodes.
+func clearGroups(ctx context.Context, c client.Client, backends nodegroup.Backends) error {
 	var list v1alpha1.NodeGroupList
-	if err := c.List(ctx, &list); meta.IsNoMatchError(err) {
-		return nil
-	} else if err != nil {
+	if err := c.List(ctx, &list); err != nil && !meta.IsNoMatchError(err) {
 		return fmt.Errorf("listing NodeGroups: %w", err)
 	}
 	var errs []error
+	closed := sets.New[string]()
 	for i := range list.Items {
 		object := &list.Items[i]
-		err := unmark(ctx, backends, object, dying)
-		if client.IgnoreNotFound(err) == nil || meta.IsNoMatchError(err) {
-			err = client.IgnoreNotFound(c.Delete(ctx, object))
-		}
-		if err != nil {
+		if err := unmark(ctx, backends, object, closed); client.IgnoreNotFound(err) != nil && !meta.IsNoMatchError(err) {
 			errs = append(errs, fmt.Errorf("group %s: %w", object.Spec.Group, err))
+			for _, r := range object.Status.Removals {
+				closed.Insert(r.Node)
+			}
 		}
+	}
+	if err := errors.Join(errors.Join(errs...), clearNodes(ctx, c, closed)); err != nil {
+		return err
+	}
+	for i := range list.Items {
+		errs = append(errs, client.IgnoreNotFound(c.Delete(ctx, &list.Items[i])))
 	}
 	return errors.Join(errs...)
 }
 
 // unmark first lets a decrement that was just written take its machine. Without the mark, it would
 // take any.
-func unmark(ctx context.Context, backends nodegroup.Backends, object *v1alpha1.NodeGroup, dying sets.Set[string]) error {
+func unmark(ctx context.Context, backends nodegroup.Backends, object *v1alpha1.NodeGroup, closed sets.Set[string]) error {
 	ref := record.Ref(object)
 	backend := backends.For(ref)
 	var live *nodegroup.Live
@@ -135,7 +139,7 @@ func unmark(ctx context.Context, backends nodegroup.Backends, object *v1alpha1.N
 	}
 	for _, machine := range live.Machines {
 		if machine.Deleting {
-			dying.Insert(machine.Node)
+			closed.Insert(machine.Node)
 		} else if machine.Mark == nodegroup.MarkedByUs {
 			err = errors.Join(err, backend.Unmark(ctx, ref, machine.Name))
 		}
@@ -143,14 +147,14 @@ func unmark(ctx context.Context, backends nodegroup.Backends, object *v1alpha1.N
 	return err
 }
 
-func clearNodes(ctx context.Context, c client.Client, dying sets.Set[string]) error {
+func clearNodes(ctx context.Context, c client.Client, closed sets.Set[string]) error {
 	var list corev1.NodeList
 	if err := c.List(ctx, &list); err != nil {
 		return fmt.Errorf("listing nodes: %w", err)
 	}
 	var errs []error
 	for i := range list.Items {
-		if node := &list.Items[i]; marks.Any(node) && !dying.Has(node.Name) {
+		if node := &list.Items[i]; marks.Any(node) && !closed.Has(node.Name) {
 			pods, err := marks.Pods(ctx, c, node.Name)
 			if err == nil {
 				_, _, err = marks.Edit(ctx, c, node.Name, func(node *corev1.Node) { marks.Clear(node, pods) })

@@ -18,7 +18,7 @@ import (
 )
 
 func TestLoop(t *testing.T) {
-	runRigs(t, map[string]func(*rig){
+	runRigs(t, sandbox.Options{}, map[string]func(*rig){
 		"idle":         idleLoopDoesNotPlan,
 		"stale":        staleCacheBuysNothingTwice,
 		"stored-first": bookingIsStoredBeforeTheResize,

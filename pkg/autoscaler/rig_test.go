@@ -22,7 +22,7 @@ import (
 	"headroom.dev/headroom/test/sandbox/sandboxtest"
 )
 
-// rig is an Autoscaler in this process, on a bare API server: no machine is ever created.
+// rig is an Autoscaler in this process. On a bare API server, no machine is ever created.
 type rig struct {
 	*sandboxtest.Env
 	name   string
@@ -36,11 +36,15 @@ type rig struct {
 	stop func()
 }
 
-func (r *rig) start() {
+func (r *rig) faultyConfig() *rest.Config {
 	config := rest.CopyConfig(r.Config)
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return transport{r, next} })
+	return config
+}
+
+func (r *rig) start() {
 	a, err := New(NewOptions(), Dependencies{
-		Config: config, Informers: informers.NewSharedInformerFactory(r.Kube, 0), Metrics: prometheus.NewRegistry(),
+		Config: r.faultyConfig(), Informers: informers.NewSharedInformerFactory(r.Kube, 0), Metrics: prometheus.NewRegistry(),
 		Publish: func(snapshot hold.Snapshot) {
 			if snapshot.Arrived != nil && r.panics.Add(-1) >= 0 {
 				panic("a fault in the pass")
@@ -129,8 +133,8 @@ func (r *rig) touchNode(node *corev1.Node) {
 	r.Must(r.Client.Status().Update(r.Ctx, node))
 }
 
-func runRigs(t *testing.T, tests map[string]func(*rig)) {
-	env := sandboxtest.Start(t, sandbox.Options{})
+func runRigs(t *testing.T, options sandbox.Options, tests map[string]func(*rig)) {
+	env := sandboxtest.Start(t, options)
 	env.Configure("")
 	for name, test := range tests {
 		t.Run(name, func(t *testing.T) {

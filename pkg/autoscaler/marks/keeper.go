@@ -2,7 +2,9 @@ package marks
 
 import (
 	"context"
+	"encoding/json"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -25,6 +27,8 @@ const (
 	// candidatesPerPass keeps a thousand soft taints from queueing ahead of a booking's marks.
 	candidatesPerPass = 10
 	requestTimeout    = 15 * time.Second
+	// stockManager is the field manager that the API server derives from Cluster Autoscaler's user agent.
+	stockManager = "cluster-autoscaler"
 )
 
 // Wanted are the marks that one plan calls for.
@@ -168,10 +172,32 @@ func (k *Keeper) clean(node *corev1.Node, wanted *Wanted) bool {
 		return false
 	}
 	tainted := hasTaint(node, DeletionTaint)
+	if tainted && wanted.Inherited.Has(node.Name) && cordonedByStock(node) {
+		node.Spec.Unschedulable = false
+	}
 	Reopen(node)
 	removeTaint(node, DeletionTaint)
 	if wanted.Inherited.Has(node.Name) && !owns(node, ownCandidate) {
 		removeTaint(node, CandidateTaint)
 	}
 	return tainted
+}
+
+// cordonedByStock reports whether Cluster Autoscaler, and nobody else, set a node's cordon. A write
+// that finds the cordon there does not become its manager, so an administrator's is not mistaken.
+func cordonedByStock(node *corev1.Node) (stock bool) {
+	for _, entry := range node.ManagedFields {
+		var owned struct {
+			Spec struct {
+				Cordon *struct{} `json:"f:unschedulable"`
+			} `json:"f:spec"`
+		}
+		if entry.FieldsV1 == nil || json.Unmarshal(entry.FieldsV1.GetRawBytes(), &owned) != nil || owned.Spec.Cordon == nil {
+			continue
+		}
+		if stock = strings.HasPrefix(entry.Manager, stockManager); !stock {
+			break
+		}
+	}
+	return stock
 }

@@ -53,20 +53,17 @@ type Resizer struct {
 	Dependencies
 	// written are our writes that the watch has yet to show.
 	written map[types.UID]nodegroup.Scale
-	// These are when a state began that is acted on once it has lasted: resizes that fail, machines
-	// that nothing needs, and replicas without a Machine.
-	failingSince, surplusSince, missingSince map[nodegroup.ID]time.Time
-	// booting are the machines that the last pass saw booting.
-	booting sets.Set[types.UID]
-	wake    time.Time
+	// These are when a state began that is acted on once it has lasted: resizes that fail, and
+	// machines that nothing needs.
+	failingSince, surplusSince map[nodegroup.ID]time.Time
+	// histories are those of the groups that the last pass reviewed.
+	histories map[nodegroup.ID]*history
+	wake      time.Time
 }
 
 // New returns a Resizer.
 func New(deps Dependencies) *Resizer {
-	return &Resizer{
-		Dependencies: deps, written: map[types.UID]nodegroup.Scale{},
-		failingSince: map[nodegroup.ID]time.Time{}, missingSince: map[nodegroup.ID]time.Time{},
-	}
+	return &Resizer{Dependencies: deps, written: map[types.UID]nodegroup.Scale{}, failingSince: map[nodegroup.ID]time.Time{}}
 }
 
 // CatchUp shows groups with the replicas that were last written, where the cache lags behind.

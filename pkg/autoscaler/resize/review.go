@@ -20,20 +20,43 @@ import (
 	"headroom.dev/headroom/pkg/nodegroup"
 )
 
-// afterFailedRemoval is how long a group's failed or surplus machines are left after a rollback.
-const afterFailedRemoval = time.Minute
+const (
+	// afterRollback is how long a failed or surplus machine is left after its removal was rolled back.
+	afterRollback = time.Minute
+	// creation is the least time that a controller is given to make a missing Machine. If it did so just
+	// as the replicas were lowered, it would then delete a machine of its own choice.
+	creation = 30 * time.Second
+)
+
+// history is what earlier passes saw of one group.
+type history struct {
+	// booting are the machines that were booting, and awaited those of them with no node and no removal.
+	booting, awaited sets.Set[types.UID]
+	// replaced is set once someone else has deleted a machine that an order was waiting for.
+	replaced bool
+	// missingSince is when replicas were first seen to lack a Machine, or zero.
+	missingSince time.Time
+	// cleared has the failed and surplus machines whose removal was begun, with when it was rolled back or zero.
+	cleared map[string]time.Time
+}
 
 // Review looks at what became of earlier orders: machines that joined, failed or never came, and
 // replicas that someone put back.
 func (r *Resizer) Review(ctx context.Context, pass *report.Pass) {
-	booting := sets.New[types.UID]()
+	before := r.histories
+	r.histories = make(map[nodegroup.ID]*history, len(pass.Input.Groups))
 	for _, group := range pass.Input.Groups {
 		if group.Frozen {
-			continue
+			continue // Its clocks start afresh when its controller does.
 		}
-		r.timeBoots(group, booting, pass.Input.Now)
+		if r.histories[group.ID] = before[group.ID]; before[group.ID] == nil {
+			r.histories[group.ID] = &history{cleared: map[string]time.Time{}}
+		}
+		r.followBoots(group, pass.Input.Now)
+		r.followClearing(group, pass.Input.Now)
 		r.detectReversal(pass, group)
 		r.clearFailed(pass, group)
+		r.expireReplacements(pass, group)
 		r.expireOrder(ctx, pass, group)
 		r.adoptMarks(group, pass.Input.Now)
 		if status := r.status(group); status.Backoff != nil || status.LastScaleUp != nil && status.LastScaleUp.Outstanding > 0 {
@@ -45,15 +68,39 @@ func (r *Resizer) Review(ctx context.Context, pass *report.Pass) {
 			})
 		}
 	}
-	r.booting = booting
 }
 
-func (r *Resizer) timeBoots(group *nodegroup.Group, booting sets.Set[types.UID], now time.Time) {
+// followBoots times the machines that joined, and notices those that were deleted before they could.
+func (r *Resizer) followBoots(group *nodegroup.Group, now time.Time) {
+	h, status := r.histories[group.ID], r.status(group)
+	booting, awaited := sets.New[types.UID](), sets.New[types.UID]()
 	for _, machine := range group.Machines {
+		if machine.State != nodegroup.Deleting {
+			h.awaited.Delete(machine.UID)
+		}
 		if machine.State == nodegroup.Booting {
-			booting.Insert(machine.UID)
-		} else if machine.State == nodegroup.Running && r.booting.Has(machine.UID) {
+			if booting.Insert(machine.UID); machine.Node == "" && removal.Find(status, machine.Name) == nil {
+				awaited.Insert(machine.UID)
+			}
+		} else if machine.State == nodegroup.Running && h.booting.Has(machine.UID) {
 			r.Records.Update(group.ID, func(status *v1alpha1.NodeGroupStatus) { record.Booted(status, now.Sub(machine.Created)) })
+		}
+	}
+	order := status.LastScaleUp
+	h.replaced = (h.replaced || h.awaited.Len() > 0) && order != nil && record.Outstanding(order, group) > 0
+	h.booting, h.awaited = booting, awaited
+}
+
+func (r *Resizer) followClearing(group *nodegroup.Group, now time.Time) {
+	cleared := r.histories[group.ID].cleared
+	for name, ended := range cleared {
+		_, present := record.Locate(group.Machines, name)
+		switch {
+		case !present || !ended.IsZero() && r.lasted(ended, afterRollback, now):
+			delete(cleared, name)
+		case ended.IsZero() && removal.Find(r.status(group), name) == nil:
+			cleared[name] = now
+			r.wakeAt(now.Add(afterRollback))
 		}
 	}
 }
@@ -61,6 +108,10 @@ func (r *Resizer) timeBoots(group *nodegroup.Group, booting sets.Set[types.UID],
 func (r *Resizer) detectReversal(pass *report.Pass, group *nodegroup.Group) {
 	status := r.status(group)
 	if !record.Reverted(status, group.Replicas, pass.Input.Now) {
+		return
+	}
+	if group.Scale.Writer == nodegroup.FieldManager { // A removal that began before the order has ended.
+		r.Records.Update(group.ID, record.Supersede)
 		return
 	}
 	message := fmt.Sprintf("%s set the replicas back to %d after Headroom had raised them to %d",
@@ -78,7 +129,6 @@ func (r *Resizer) detectReversal(pass *report.Pass, group *nodegroup.Group) {
 func (r *Resizer) clearFailed(pass *report.Pass, group *nodegroup.Group) {
 	now, status := pass.Input.Now, r.status(group)
 	var failed, fresh []nodegroup.Machine
-	removable := group.Replicas-len(status.Removals) > group.Min
 	for _, machine := range group.Machines {
 		if machine.State != nodegroup.Failed || removal.Find(status, machine.Name) != nil {
 			continue
@@ -92,12 +142,13 @@ func (r *Resizer) clearFailed(pass *report.Pass, group *nodegroup.Group) {
 	if len(fresh) > 0 && !record.BackedOff(status, now) {
 		r.blame(pass, group, fresh)
 	}
-	if status = r.status(group); len(failed) == 0 || !removable && record.BackedOff(status, now) || !r.mayRemove(pass, group) {
+	// All go or none: one that stayed would stand in the way of the others' decrement.
+	if group.NoScaleDown != nil || group.Replicas <= group.Min && record.BackedOff(r.status(group), now) {
 		return
 	}
 	for _, machine := range failed {
 		if !slices.ContainsFunc(r.podsOn(machine.Node), running) {
-			r.begin(group, v1alpha1.Removal{Machine: machine.Name, Node: machine.Node, Cause: string(record.CauseFailed)}, now)
+			r.clear(group, machine, record.CauseFailed, now)
 		}
 	}
 }
@@ -120,7 +171,11 @@ func (r *Resizer) blame(pass *report.Pass, group *nodegroup.Group, machines []no
 		r.Reporter.MachinesFailed(group, len(machines), machines[i].Error)
 		return
 	}
-	r.backOff(pass, group, record.ReasonTimedOut, fmt.Sprintf("machines did not join within %v", group.Options.MaxProvisionTime))
+	r.timedOut(pass, group, fmt.Sprintf("machines did not join within %v", group.Options.MaxProvisionTime))
+}
+
+func (r *Resizer) timedOut(pass *report.Pass, group *nodegroup.Group, message string) {
+	r.backOff(pass, group, record.ReasonTimedOut, message)
 	r.Reporter.TimedOut(group)
 }
 
@@ -133,45 +188,67 @@ func (r *Resizer) podsOn(name string) []*corev1.Pod {
 	return nil
 }
 
+// expireReplacements times out an order whose machines are replaced before they can time out
+// themselves. A MachineHealthCheck does that: it gives a node 10 minutes by default, against our 15.
+func (r *Resizer) expireReplacements(pass *report.Pass, group *nodegroup.Group) {
+	now, status := pass.Input.Now, r.status(group)
+	if !r.histories[group.ID].replaced || group.NoScaleDown != nil || !r.lasted(status.LastScaleUp.Time.Time, group.Options.MaxProvisionTime, now) {
+		return
+	}
+	if r.cancel(group, record.Outstanding(status.LastScaleUp, group), record.CauseFailed, now) && !record.BackedOff(status, now) {
+		r.timedOut(pass, group, fmt.Sprintf("machines did not join within %v, and were replaced by others that did not", group.Options.MaxProvisionTime))
+	}
+}
+
+// overdue reports whether a group has replicas for which no Machine was created in time.
+func (r *Resizer) overdue(group *nodegroup.Group, now time.Time) bool {
+	h, limit := r.histories[group.ID], group.Options.MaxProvisionTime
+	if group.Replicas <= max(record.Count(group).Machines, group.Min) {
+		h.missingSince = time.Time{}
+		return false
+	}
+	h.missingSince = cmp.Or(h.missingSince, now)
+	since := h.missingSince
+	if order := r.status(group).LastScaleUp; order != nil && order.Outstanding > 0 && int(order.To) == group.Replicas {
+		since = order.Time.Time // This clock survives a restart.
+	}
+	for _, machine := range group.Machines {
+		if machine.Created.After(since) {
+			since = machine.Created // Its controller is at work.
+		}
+	}
+	return r.lasted(h.missingSince, min(creation, limit), now) && r.lasted(since, limit, now)
+}
+
 // expireOrder takes back the replicas for which not even a Machine was created in time, whoever
 // asked for them. Demand would otherwise wait on them for ever.
 func (r *Resizer) expireOrder(ctx context.Context, pass *report.Pass, group *nodegroup.Group) {
-	if group.Replicas <= max(record.Count(group).Machines, group.Min) {
-		delete(r.missingSince, group.ID)
+	if !r.overdue(group, pass.Input.Now) {
 		return
 	}
-	status := r.status(group)
-	since := cmp.Or(r.missingSince[group.ID], pass.Input.Now)
-	r.missingSince[group.ID] = since
-	if order := status.LastScaleUp; order != nil && order.Outstanding > 0 && int(order.To) == group.Replicas {
-		since = order.Time.Time // This clock survives a restart.
-	}
-	if !r.lasted(since, group.Options.MaxProvisionTime, pass.Input.Now) {
-		return
-	}
+	// An attempt holds up the pass, so one that comes to nothing waits before the next.
+	r.histories[group.ID].missingSince = pass.Input.Now
+	r.wakeAt(pass.Input.Now.Add(min(creation, group.Options.MaxProvisionTime)))
 	backend := r.Backends.For(group.Ref)
 	live, err := backend.Read(ctx, group.Ref)
 	if err != nil {
-		r.wakeAt(time.Now().Add(retryAfter))
+		klog.FromContext(ctx).Error(err, "Cannot take back an order", "group", group.ID)
 		return
 	}
 	to := max(group.Min, live.Replicas+removal.Excess(live))
 	if to >= live.Replicas || live.Generation != group.Scale.Generation || live.Blocked != nil || !r.Acting() {
 		return
 	}
-	if !record.BackedOff(status, pass.Input.Now) {
-		r.backOff(pass, group, record.ReasonTimedOut, fmt.Sprintf("no Machine was created within %v", group.Options.MaxProvisionTime))
-		r.Reporter.TimedOut(group)
+	if !record.BackedOff(r.status(group), pass.Input.Now) {
+		r.timedOut(pass, group, fmt.Sprintf("no Machine was created within %v", group.Options.MaxProvisionTime))
 	}
 	r.Records.Update(group.ID, record.Supersede)
 	scale, err := backend.Resize(ctx, group, live.Scale, to)
 	if err != nil {
 		klog.FromContext(ctx).Error(err, "Cannot take back an order", "group", group.ID)
 		r.Reporter.RevertFailed(group, err)
-		r.wakeAt(time.Now().Add(afterFailedRemoval))
 		return
 	}
-	delete(r.missingSince, group.ID)
 	group.Scale, group.Replicas, r.written[group.Object.GetUID()] = scale, scale.Replicas, scale
 }
 

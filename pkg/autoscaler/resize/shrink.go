@@ -32,8 +32,8 @@ func (r *Resizer) Shrink(pass *report.Pass) {
 	since := map[nodegroup.ID]time.Time{}
 	for _, surplus := range pass.Plan.Surplus {
 		since[surplus.Group] = cmp.Or(r.surplusSince[surplus.Group], pass.Input.Now)
-		if group := pass.Group(surplus.Group); r.lasted(since[group.ID], surplusAfter, pass.Input.Now) && r.mayRemove(pass, group) {
-			r.cancel(group, surplus.Count, pass.Input.Now)
+		if group := pass.Group(surplus.Group); r.lasted(since[group.ID], surplusAfter, pass.Input.Now) && group.NoScaleDown == nil {
+			r.cancel(group, surplus.Count, record.CauseCancelled, pass.Input.Now)
 		}
 	}
 	r.surplusSince = since
@@ -41,7 +41,7 @@ func (r *Resizer) Shrink(pass *report.Pass) {
 
 // cancel removes the newest machines that have no node. One that has registered is left to finish
 // starting, and then goes like any empty node.
-func (r *Resizer) cancel(group *nodegroup.Group, count int, now time.Time) {
+func (r *Resizer) cancel(group *nodegroup.Group, count int, cause plan.Cause, now time.Time) (begun bool) {
 	status := r.status(group)
 	var candidates []nodegroup.Machine
 	room := group.Replicas - group.Min
@@ -59,14 +59,20 @@ func (r *Resizer) cancel(group *nodegroup.Group, count int, now time.Time) {
 	}
 	slices.SortStableFunc(candidates, func(a, b nodegroup.Machine) int { return b.Created.Compare(a.Created) })
 	for _, machine := range candidates[:max(0, min(count, room, len(candidates)))] {
-		r.begin(group, v1alpha1.Removal{Machine: machine.Name, Cause: string(record.CauseCancelled)}, now)
+		begun = r.clear(group, machine, cause, now) || begun
 	}
+	return begun
 }
 
-// mayRemove reports whether machines that never served may be cleared from a group now.
-func (r *Resizer) mayRemove(pass *report.Pass, group *nodegroup.Group) bool {
-	last := r.status(group).LastFailedRemoval
-	return group.NoScaleDown == nil && (last == nil || r.lasted(last.Time, afterFailedRemoval, pass.Input.Now))
+// clear begins to remove a machine that serves no pod. No timer stands before such a removal, so one
+// that was rolled back would otherwise begin again at once, for ever.
+func (r *Resizer) clear(group *nodegroup.Group, machine nodegroup.Machine, cause plan.Cause, now time.Time) bool {
+	cleared := r.histories[group.ID].cleared
+	if _, lately := cleared[machine.Name]; lately || !r.begin(group, v1alpha1.Removal{Machine: machine.Name, Node: machine.Node, Cause: string(cause)}, now) {
+		return false
+	}
+	cleared[machine.Name] = time.Time{}
+	return true
 }
 
 func (r *Resizer) begin(group *nodegroup.Group, next v1alpha1.Removal, now time.Time) (begun bool) {
