@@ -74,8 +74,7 @@ func TestReplayCountsEvictionsAndPodsThatNeverRan(t *testing.T) {
 	}
 }
 
-// A preference that no node meets changes no choice, but has every pod scored against every node.
-func TestReplayRemembersScoresFaithfully(t *testing.T) {
+func TestReplayIsUnchangedByAPreferenceThatNoNodeMeets(t *testing.T) {
 	cluster := func(extra string) string {
 		return group{name: "a", nodes: 2, min: 2, max: 9, cpu: "4", memory: "32Gi"}.String() + group{name: "b", nodes: 1, max: 9, cpu: "8", memory: "16Gi"}.String() +
 			strings.ReplaceAll(deployment("web", 1, containers("cpu: 500m, memory: 1Gi")+extra)+deployment("checkout", 1, containers("cpu: 1, memory: 5Gi")+extra),

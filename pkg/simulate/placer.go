@@ -1,7 +1,6 @@
 package simulate
 
 import (
-	"math"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -194,51 +193,4 @@ func report(placed func(Placement), placement Placement) {
 	if placed != nil && placement.Count > 0 {
 		placed(placement)
 	}
-}
-
-// Best returns the node that the score plugins prefer among those that the filters accept, or nil.
-// Scores that depend on other pods see only the given nodes. A tie goes to the earlier node.
-func (p *Placer) Best(nodes []*cluster.Node) *cluster.Node {
-	var feasible []*cluster.Node
-	var infos []fwk.NodeInfo
-	for _, node := range nodes {
-		if node.Open() && p.Room(node) > 0 && p.accepts(node) {
-			feasible, infos = append(feasible, node), append(infos, node.Info())
-		}
-	}
-	if len(feasible) == 0 {
-		return nil
-	}
-	best, bestScore := feasible[0], int64(math.MinInt64)
-	if len(feasible) > 1 {
-		for i, score := range p.score(infos) {
-			if score.TotalScore > bestScore {
-				best, bestScore = feasible[i], score.TotalScore
-			}
-		}
-	}
-	return best
-}
-
-// Score returns the score plugins' total for a node taken alone. Such totals rank nodes as Best does
-// for a pod that prefers nothing, since only preferences are scaled against other nodes.
-func (p *Placer) Score(node *cluster.Node) int64 {
-	p.sync()
-	if scores := p.score([]fwk.NodeInfo{node.Info()}); len(scores) > 0 {
-		return scores[0].TotalScore
-	}
-	return 0
-}
-
-// score returns nothing if a plugin fails: any feasible node is then as good a guess as another.
-func (p *Placer) score(infos []fwk.NodeInfo) []fwk.NodePluginScores {
-	s, profile := p.sim, p.known.profile
-	state, pod := p.cycle().state.Clone(), p.class.Info().Pod
-	s.view.nodes = infos
-	defer func() { s.view.nodes = nil }()
-	if !profile.RunPreScorePlugins(s.ctx, state, pod, infos).IsSuccess() {
-		return nil
-	}
-	scores, _ := profile.RunScorePlugins(s.ctx, state, pod, infos)
-	return scores
 }

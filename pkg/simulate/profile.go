@@ -27,6 +27,8 @@ type profile struct {
 	volumes fwk.ReservePlugin
 	// dynamic are the filters that are not static.
 	dynamic sets.Set[string]
+	// scores are the score plugins.
+	scores sets.Set[string]
 	// addsAffinity is true if the profile adds node affinity of its own, which may name nodes.
 	addsAffinity bool
 	// ignoresResources is true if a node's amount of an extended resource may not limit its pods.
@@ -34,7 +36,7 @@ type profile struct {
 }
 
 func (s *Simulator) newProfile(ctx context.Context, original schedconfig.KubeSchedulerProfile, name string) (*profile, error) {
-	p := &profile{dynamic: sets.Set[string]{}}
+	p := &profile{dynamic: sets.Set[string]{}, scores: sets.Set[string]{}}
 	if err := p.readArgs(original.PluginConfig); err != nil {
 		return nil, err
 	}
@@ -64,6 +66,9 @@ func (s *Simulator) newProfile(ctx context.Context, original schedconfig.KubeSch
 		if !staticFilters.Has(filter.Name) {
 			p.dynamic.Insert(filter.Name)
 		}
+	}
+	for _, score := range p.ListPlugins().Score.Enabled {
+		p.scores.Insert(score.Name)
 	}
 	if !p.dynamic.Has(names.NodeResourcesFit) {
 		return nil, errors.New("without the NodeResourcesFit filter no node is ever full, so there is nothing to plan")

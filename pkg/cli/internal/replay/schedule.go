@@ -5,7 +5,6 @@ import (
 	"context"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
 	schedulinghelpers "k8s.io/component-helpers/scheduling/corev1"
 
 	"headroom.dev/headroom/pkg/cli/internal/snapshot"
@@ -54,55 +53,20 @@ func (w *world) choose(ctx context.Context, p *pod, count int) (chosen []string)
 	w.Simulator.Begin(ctx)
 	defer w.Simulator.End()
 	placer := w.Simulator.Placer(p.owner.class)
-	nodes := slices.DeleteFunc(slices.Clone(w.Model.Nodes()), func(n *cluster.Node) bool { return placer.Room(n) == 0 || w.leaving(n.Name) })
-	if !placer.Linked() && !prefers(&p.Spec) {
-		return p.owner.chooseByScore(placer, nodes, count)
-	}
-	for len(chosen) < count {
-		node := placer.Best(nodes)
-		if node == nil || placer.Fill(node, 1, nil) == 0 {
-			break
-		}
+	nodes := slices.DeleteFunc(slices.Clone(w.Model.Nodes()), func(n *cluster.Node) bool { return w.leaving(n.Name) })
+	for _, node := range placer.Scatter(nodes, count, func(n *cluster.Node) int64 { return p.owner.score(placer, n) }) {
 		chosen = append(chosen, node.Name)
 	}
 	return chosen
 }
 
-// prefers reports whether a node's score for the pod depends on the other nodes.
-func prefers(pod *corev1.PodSpec) bool {
-	a := cmp.Or(pod.Affinity, &corev1.Affinity{})
-	return len(pod.TopologySpreadConstraints) > 0 ||
-		a.NodeAffinity != nil && len(a.NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution) > 0 ||
-		a.PodAffinity != nil && len(a.PodAffinity.PreferredDuringSchedulingIgnoredDuringExecution) > 0 ||
-		a.PodAntiAffinity != nil && len(a.PodAntiAffinity.PreferredDuringSchedulingIgnoredDuringExecution) > 0
-}
-
-// nodeState is all that the score plugins read of a node, for a pod that prefers nothing.
+// nodeState is all that a node's own score depends on, in kube-scheduler's default profile.
 type nodeState struct {
 	kind                     *cluster.Kind
 	size, requested, nonZero [2]int64
 }
 
-// chooseByScore gives the same nodes as scoring all of them for each pod would, which is ten times
-// the work of all else in a replay. Only the chosen node's score can change.
-func (wl *workload) chooseByScore(placer *simulate.Placer, nodes []*cluster.Node, count int) (chosen []string) {
-	const rejected = -1
-	scores := make([]int64, len(nodes))
-	for i, node := range nodes {
-		scores[i] = wl.score(placer, node)
-	}
-	for len(chosen) < count && len(nodes) > 0 {
-		i := slices.Index(scores, slices.Max(scores))
-		if scores[i] == rejected {
-			break
-		}
-		if scores[i] = rejected; placer.Fill(nodes[i], 1, nil) == 1 {
-			chosen, scores[i] = append(chosen, nodes[i].Name), wl.score(placer, nodes[i])
-		}
-	}
-	return chosen
-}
-
+// score remembers own scores, which would otherwise be most of the work of a replay.
 func (wl *workload) score(placer *simulate.Placer, node *cluster.Node) int64 {
 	const mostRemembered = 10_000
 	info := node.Info()
@@ -115,7 +79,7 @@ func (wl *workload) score(placer *simulate.Placer, node *cluster.Node) int64 {
 		if len(wl.scores) == mostRemembered {
 			clear(wl.scores)
 		}
-		score = placer.Score(node)
+		score = placer.OwnScore(node)
 		wl.scores[state] = score
 	}
 	return score
