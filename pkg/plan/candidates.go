@@ -70,7 +70,7 @@ func (s *pass) ineligible(st *site, givenBack bool) (reason, message string) {
 		return KeptStarting, "it has not finished starting"
 	case !s.Settings.ScaleDown.Enabled && !givenBack:
 		return KeptDisabled, "scale-down is turned off"
-	case protected(st.node.Object()):
+	case st.facts.protected:
 		return KeptAnnotation, "it has the annotation " + scaleDownDisabledAnnotation + " or " + doNotDisruptAnnotation
 	case s.NoScaleDown != nil:
 		return s.NoScaleDown.Reason, s.NoScaleDown.Message

@@ -25,7 +25,7 @@ type limit struct {
 	// reached says, for people, that the maximum is reached.
 	reached string
 	// amount is what a node counts for. registered is false for a machine that has not joined.
-	amount func(node *corev1.Node, registered bool) int64
+	amount func(node *facts, registered bool) int64
 	// used counts every node that exists or is ordered, and staying those that exist and are not to go.
 	used, staying int64
 }
@@ -43,7 +43,7 @@ func (s *pass) readLimits() {
 	s.limits = append(clusterLimits(s.Settings.Limits), &limit{
 		Range: config.Range{Max: maxUpcoming}, resource: string(resourceNodes),
 		reached: fmt.Sprintf("%d machines are on their way already", maxUpcoming),
-		amount: func(_ *corev1.Node, registered bool) int64 {
+		amount: func(_ *facts, registered bool) int64 {
 			if registered {
 				return 0
 			}
@@ -71,8 +71,9 @@ func (s *pass) readLimits() {
 		if g.normal == nil {
 			continue
 		}
+		template := factsOf(g.normal.obj)
 		for i, l := range s.limits {
-			g.uses[i] = l.amount(g.normal.obj, false)
+			g.uses[i] = l.amount(&template, false)
 			l.used += g.uses[i] * int64(len(g.coming))
 		}
 	}
@@ -80,45 +81,45 @@ func (s *pass) readLimits() {
 }
 
 func (l *limit) of(st *site) int64 {
-	if node := st.node.Object(); node.Labels["type"] != "virtual-kubelet" {
-		return l.amount(node, true)
+	if st.facts.virtual {
+		return 0
 	}
-	return 0
+	return l.amount(st.facts, true)
 }
 
 func clusterLimits(c config.Limits) []*limit {
-	counted := func(node *corev1.Node, registered bool) corev1.ResourceList {
+	counted := func(node *facts, registered bool) size {
 		if registered && !c.ByCapacity {
-			return node.Status.Allocatable
+			return node.allocatable
 		}
-		return node.Status.Capacity
+		return node.capacity
 	}
 	limits := []*limit{
 		nodesLimit: {
 			Range: config.Range{Max: c.MaxNodes}, resource: string(resourceNodes), reached: "max total nodes in cluster reached",
-			amount: func(*corev1.Node, bool) int64 { return 1 },
+			amount: func(*facts, bool) int64 { return 1 },
 		},
-		cpuLimit: quotaLimit(clusterWide, corev1.ResourceCPU, c.MilliCPU, func(node *corev1.Node, registered bool) int64 {
-			cpu := counted(node, registered)[corev1.ResourceCPU]
+		cpuLimit: quotaLimit(clusterWide, corev1.ResourceCPU, c.MilliCPU, func(node *facts, registered bool) int64 {
+			cpu := counted(node, registered).cpu
 			if c.ByCapacity {
-				return cpu.Value() * 1000
+				return (cpu + 999) / 1000 * 1000
 			}
-			return cpu.MilliValue()
+			return cpu
 		}),
-		memoryLimit: quotaLimit(clusterWide, corev1.ResourceMemory, c.MemoryBytes, func(node *corev1.Node, registered bool) int64 {
-			return amountOf(counted(node, registered), corev1.ResourceMemory)
+		memoryLimit: quotaLimit(clusterWide, corev1.ResourceMemory, c.MemoryBytes, func(node *facts, registered bool) int64 {
+			return counted(node, registered).memory
 		}),
 	}
 	if c.MaxNodes == 0 {
 		limits[nodesLimit].Max = math.MaxInt64
 	}
 	for _, kind := range slices.Sorted(maps.Keys(c.GPUs)) {
-		limits = append(limits, quotaLimit(clusterWide, corev1.ResourceName(kind), c.GPUs[kind], func(node *corev1.Node, _ bool) int64 {
-			if node.Labels[nodegroup.AcceleratorLabel] != kind {
+		limits = append(limits, quotaLimit(clusterWide, corev1.ResourceName(kind), c.GPUs[kind], func(node *facts, _ bool) int64 {
+			if node.object.Labels[nodegroup.AcceleratorLabel] != kind {
 				return 0
 			}
 			// Capacity, because a GPU that fails its health check is still paid for.
-			return amountOf(node.Status.Capacity, nodegroup.GPUIn(node.Status.Capacity))
+			return amountOf(node.object.Status.Capacity, nodegroup.GPUIn(node.object.Status.Capacity))
 		}))
 	}
 	return limits
@@ -128,20 +129,20 @@ func quotaLimits(quota Quota) []*limit {
 	var limits []*limit
 	for _, name := range slices.Sorted(maps.Keys(quota.Limits)) {
 		bounds := config.Range{Max: amountOf(quota.Limits, name)}
-		limits = append(limits, quotaLimit(quota.Name, name, bounds, func(node *corev1.Node, _ bool) int64 {
+		limits = append(limits, quotaLimit(quota.Name, name, bounds, func(node *facts, _ bool) int64 {
 			switch {
-			case quota.Selector != nil && !quota.Selector.Matches(labels.Set(node.Labels)):
+			case quota.Selector != nil && !quota.Selector.Matches(labels.Set(node.object.Labels)):
 				return 0
 			case name == resourceNodes:
 				return 1
 			}
-			return amountOf(node.Status.Capacity, name)
+			return amountOf(node.object.Status.Capacity, name)
 		}))
 	}
 	return limits
 }
 
-func quotaLimit(owner string, resource corev1.ResourceName, bounds config.Range, amount func(*corev1.Node, bool) int64) *limit {
+func quotaLimit(owner string, resource corev1.ResourceName, bounds config.Range, amount func(*facts, bool) int64) *limit {
 	return &limit{
 		Range: bounds, resource: string(resource), amount: amount,
 		reached: fmt.Sprintf("exceeded quota: %q, resources: %s", owner, resource),

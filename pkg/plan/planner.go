@@ -18,6 +18,8 @@ type Planner struct {
 	sim        *simulate.Simulator
 	prototypes memo[*corev1.Node, *prototype]
 	classes    memo[classKey, *cluster.Class]
+	// facts is indexed by cluster.Node.Index.
+	facts []facts
 }
 
 // New returns a planner.

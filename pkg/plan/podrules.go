@@ -25,11 +25,6 @@ const (
 
 var replicatingKinds = []string{"ReplicaSet", "ReplicationController", "Job", "StatefulSet"}
 
-// protected reports whether a node's own annotations forbid its removal.
-func protected(node *corev1.Node) bool {
-	return node.Annotations[scaleDownDisabledAnnotation] == "true" || node.Annotations[doNotDisruptAnnotation] == "true"
-}
-
 // Blocker returns why a pod keeps its node from being drained, or "" if it does not. It leaves out
 // what PDBs allow, which the eviction API enforces.
 func Blocker(pod *corev1.Pod, in Input) (reason, message string) {

@@ -74,7 +74,7 @@ func (s *pass) freesLimit(st *site, claims []*claim) bool {
 // expendableNode relies on spare room not having been placed yet.
 func (s *pass) expendableNode(st *site) bool {
 	return st.state == ready && !st.removed && st.group != nil && st.group.NoScaleDown == nil && st.empty() && st.owner == nil &&
-		!protected(st.node.Object()) && !st.group.atMinimum() && s.belowMinimum(st) == nil
+		!st.facts.protected && !st.group.atMinimum() && s.belowMinimum(st) == nil
 }
 
 // free removes nodes to make way under a limit. The new nodes are bought once these are gone, and

@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -85,7 +84,7 @@ func (s *pass) conclude(d *set) *v1alpha1.VirtualPodSet {
 		next.Conditions = slices.Clone(next.Conditions)
 		meta.SetStatusCondition(&next.Conditions, condition)
 	}
-	if equality.Semantic.DeepEqual(next, &d.Status) {
+	if sameStatus(next, &d.Status) {
 		return d.VirtualPodSet
 	}
 	updated := *d.VirtualPodSet

@@ -37,6 +37,7 @@ const (
 // site is what the pass knows of one node.
 type site struct {
 	node  *cluster.Node
+	facts *facts
 	state siteState
 	// group and machine are nil for a node in no group. A stand-in may have no machine yet.
 	group   *group
@@ -72,10 +73,11 @@ type pools struct{ ready, upcoming *simulate.Pool }
 func (s *pass) survey() {
 	s.deviceUse = s.model.Stores.DeviceUse()
 	nodes := s.model.Nodes()
+	s.readFacts(nodes)
 	sites := make([]site, len(nodes))
 	s.sites = make([]*site, len(nodes))
 	for i, node := range nodes {
-		sites[i] = site{node: node, state: stateOf(node.Object())}
+		sites[i] = site{node: node, facts: &s.facts[i], state: s.facts[i].state}
 		s.sites[i] = &sites[i]
 	}
 	for _, g := range s.Groups {
@@ -98,23 +100,6 @@ func (s *pass) survey() {
 		s.addUpcoming(g)
 		g.countRemovable()
 	}
-}
-
-func stateOf(node *corev1.Node) siteState {
-	state := unready
-	for _, c := range node.Status.Conditions {
-		switch {
-		case c.Status != corev1.ConditionTrue:
-		case c.Type == terminating:
-			return leaving
-		case c.Type == corev1.NodeReady:
-			state = ready
-		}
-	}
-	if node.DeletionTimestamp != nil || slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == deletionTaint }) {
-		return leaving
-	}
-	return state
 }
 
 // real returns the sites of registered nodes, in order of name.
@@ -172,7 +157,7 @@ func ratio(part, whole int64) float64 {
 
 // addSite adds a node to the trial.
 func (s *pass) addSite(st site, obj *corev1.Node, daemons []*cluster.Class) *site {
-	st.node = s.model.AddNode(obj, daemons)
+	st.node, st.facts = s.model.AddNode(obj, daemons), new(factsOf(obj))
 	s.sites = append(s.sites, &st)
 	s.model.OnUndo(func() { s.sites = s.sites[:st.node.Index] })
 	return &st

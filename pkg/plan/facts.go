@@ -1,0 +1,65 @@
+package plan
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"headroom.dev/headroom/pkg/cluster"
+)
+
+// facts is what every pass asks of a Node object. Reading it anew from the maps of 5,000 objects
+// would mostly wait for memory.
+type facts struct {
+	object                *corev1.Node
+	state                 siteState
+	capacity, allocatable size
+	// protected is true if the node's own annotations forbid its removal.
+	protected bool
+	// virtual is true for a virtual kubelet, which counts towards no limit.
+	virtual bool
+}
+
+// size is in millicores and bytes.
+type size struct{ cpu, memory int64 }
+
+func sizeOf(list corev1.ResourceList) size {
+	return size{amountOf(list, corev1.ResourceCPU), amountOf(list, corev1.ResourceMemory)}
+}
+
+func factsOf(node *corev1.Node) facts {
+	return facts{
+		object: node, state: stateOf(node), capacity: sizeOf(node.Status.Capacity), allocatable: sizeOf(node.Status.Allocatable),
+		protected: node.Annotations[scaleDownDisabledAnnotation] == "true" || node.Annotations[doNotDisruptAnnotation] == "true",
+		virtual:   node.Labels["type"] == "virtual-kubelet",
+	}
+}
+
+// readFacts reads the objects that are not where they were in the last pass. A changed node is a new object.
+func (p *Planner) readFacts(nodes []*cluster.Node) {
+	if len(p.facts) != len(nodes) {
+		p.facts = make([]facts, len(nodes))
+	}
+	for i, node := range nodes {
+		if object := node.Object(); p.facts[i].object != object {
+			p.facts[i] = factsOf(object)
+		}
+	}
+}
+
+func stateOf(node *corev1.Node) siteState {
+	state := unready
+	for _, c := range node.Status.Conditions {
+		switch {
+		case c.Status != corev1.ConditionTrue:
+		case c.Type == terminating:
+			return leaving
+		case c.Type == corev1.NodeReady:
+			state = ready
+		}
+	}
+	if node.DeletionTimestamp != nil || slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == deletionTaint }) {
+		return leaving
+	}
+	return state
+}
