@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"sync"
 	"time"
 
@@ -108,6 +109,9 @@ func (o *options) complete(ctx context.Context, flags *pflag.FlagSet) (*appconfi
 	upstream.ConfigFile = ""
 	if err := errors.Join(upstream.Validate()...); err != nil {
 		return nil, fmt.Errorf("invalid configuration: %w", err)
+	}
+	if reflect.ValueOf(*upstream.Metrics).IsZero() {
+		upstream.Metrics = nil // Applying empty options only logs an error about a missing file.
 	}
 	config, err := upstream.Config(ctx)
 	if err != nil {
