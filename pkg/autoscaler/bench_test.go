@@ -12,8 +12,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/informers"
-	"k8s.io/klog/v2"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"headroom.dev/headroom/apis/headroom/v1alpha1"
 	"headroom.dev/headroom/pkg/hold"
@@ -49,7 +47,6 @@ func BenchmarkPassAfterOneChange(b *testing.B) {
 }
 
 func idleLoop(b *testing.B) (*loop, context.Context) {
-	log.SetLogger(klog.Background())
 	env := sandboxtest.Start(b, sandbox.Options{})
 	env.Configure("")
 	factory := informers.NewSharedInformerFactory(env.Kube, 0)

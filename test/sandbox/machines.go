@@ -3,22 +3,15 @@ package sandbox
 import (
 	"context"
 	"errors"
-	"io"
-	"os"
-	"sync"
-	"sync/atomic"
 
 	"github.com/openshift/api/features"
 	"github.com/openshift/machine-api-operator/pkg/controller/machine"
 	"github.com/openshift/machine-api-operator/pkg/controller/machineset"
 	"github.com/openshift/machine-api-operator/pkg/controller/nodelink"
 	"k8s.io/component-base/featuregate"
-	"k8s.io/klog/v2"
-	"k8s.io/klog/v2/textlogger"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/config"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
-	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 	nodestages "sigs.k8s.io/kwok/kustomize/stage/node/fast"
@@ -76,37 +69,4 @@ func (s *Sandbox) startKWOK() error {
 	return s.runTool("kwok", []string{"KWOK_WORKDIR=" + s.state},
 		"--kubeconfig="+s.Kubeconfig, "--config=kwok.yaml", "--cidr=10.128.0.0/14", "--node-lease-duration-seconds=1200",
 		"--manage-nodes-with-label-selector=!"+cloud.KubeletDownLabel)
-}
-
-// OpenShift's controllers use the global logger, so all sandboxes of a process share it: it writes to the newest.
-var (
-	globalLog    logSwitch
-	redirectLogs = sync.OnceFunc(func() {
-		logger := textlogger.NewLogger(textlogger.NewConfig(textlogger.Output(&globalLog)))
-		klog.SetLogger(logger)
-		ctrllog.SetLogger(logger)
-	})
-)
-
-type logSwitch struct{ file atomic.Pointer[os.File] }
-
-func (l *logSwitch) Write(line []byte) (int, error) {
-	if f := l.file.Load(); f != nil {
-		return f.Write(line)
-	}
-	return io.Discard.Write(line)
-}
-
-func (s *Sandbox) captureLogs(context.Context) error {
-	f, err := os.Create(s.LogPath("machines"))
-	if err != nil {
-		return err
-	}
-	globalLog.file.Store(f)
-	redirectLogs()
-	s.OnStop(func() {
-		globalLog.file.CompareAndSwap(f, nil)
-		_ = f.Close()
-	})
-	return nil
 }
