@@ -124,6 +124,7 @@ func (p *Pool) readCapacity() {
 	p.annotated.gpu = cmp.Or(p.annotated.gpu, GPUIn(p.Capacity), nvidiaGPU)
 
 	stale := p.copiesAreStale()
+	p.annotated.sizes = map[corev1.ResourceName]int64{}
 	for _, r := range []struct {
 		name               corev1.ResourceName
 		key, legacyKey     string
@@ -145,6 +146,7 @@ func (p *Pool) readCapacity() {
 				p.annotated.badCapacity = p.invalid(key, text, err)
 			}
 			p.setCapacity(r.name, amount)
+			p.annotated.sizes[r.name] = amount.MilliValue()
 		}
 	}
 }
@@ -156,18 +158,23 @@ func (p *Pool) setCapacity(name corev1.ResourceName, amount resource.Quantity) {
 }
 
 // copiesAreStale detects that the instance type changed after OpenShift's operator copied the
-// platform's annotations, which it does once. Its copy of the memory is a bare number of bytes.
+// platform's annotations, which it does once. Its copy of the memory is a number of bytes, with a
+// final 000 written as k, and only its copy of "no GPUs" comes with an empty type.
 func (p *Pool) copiesAreStale() bool {
-	copied, err := strconv.ParseInt(p.annotation(memoryKey), 10, 64)
+	copied, err := strconv.ParseInt(strings.Replace(p.annotation(memoryKey), "k", "000", 1), 10, 64)
 	if err != nil || copied%mebibyte != 0 || p.annotation(AutoscalerAnnotation) == "" {
 		return false
 	}
 	current, err := parseMebibytes(p.annotation(legacyMemoryKey))
-	if err != nil || current.Value() == copied {
+	gpuType, typed := p.Object.GetAnnotations()[gpuTypeKey]
+	key, legacyKey := memoryKey, legacyMemoryKey
+	if typed && gpuType == "" && p.annotation(gpuCountKey) == "0" && cmp.Or(p.annotation(legacyGPUKey), "0") != "0" {
+		key, legacyKey = gpuCountKey, legacyGPUKey
+	} else if err != nil || current.Value() == copied {
 		return false
 	}
 	p.Report(ReasonStaleAnnotation, "annotation %s is a copy of an earlier %s, so the machine.openshift.io sizes apply; "+
-		"remove the copies, or write the memory with a unit to make them win", memoryKey, legacyMemoryKey)
+		"remove the copies, or write the memory in Mi or Gi to make them win", key, legacyKey)
 	return true
 }
 

@@ -27,6 +27,9 @@ func TestCapacityAnnotations(t *testing.T) {
 		"the operator's copies of an earlier size": {
 			pairs{capacity + "cpu": "2", capacity + "memory": "8589934592", nodegroup.AutoscalerAnnotation: "a/b"}, "cpu=4 memory=16Gi pods=110", "is a copy of an earlier",
 		},
+		"its copy of a round number of MiB": {
+			pairs{capacity + "memory": "8388608k", nodegroup.AutoscalerAnnotation: "a/b"}, "cpu=4 memory=16Gi pods=110", "is a copy of an earlier",
+		},
 		"an override beside a MachineAutoscaler": {pairs{capacity + "memory": "8Gi", nodegroup.AutoscalerAnnotation: "a/b"}, "cpu=4 memory=8Gi pods=110", ""},
 		"an unknown key":                         {pairs{capacity + "gpus": "1"}, "cpu=4 memory=16Gi pods=110", "gpus is unknown"},
 		"a word":                                 {pairs{capacity + "cpu": "four"}, "", `cpu: "four" is not a number of cores`},
@@ -47,6 +50,14 @@ func TestCapacityAnnotations(t *testing.T) {
 				t.Errorf("the template is %v and the block %v, want none and the cause", g.Template, g.NoScaleUp)
 			}
 		})
+	}
+}
+
+func TestCopiesFromBeforeAGroupHadGPUsAreStale(t *testing.T) {
+	for gpuType, want := range map[string]int64{"": 1, gpu: 0} {
+		set := machineSet("a", pairs{mapi + "GPU": "1", capacity + "gpu-count": "0", capacity + "memory": "17179869184", nodegroup.AutoscalerAnnotation: "a/b"})
+		set.Annotations[capacity+"gpu-type"] = gpuType
+		equal(t, "the GPUs beside the type "+gpuType, gpusOf(newRig(t, set).group()), want)
 	}
 }
 

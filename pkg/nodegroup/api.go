@@ -100,6 +100,8 @@ type annotated struct {
 	draDriver  string
 	draDevices int
 	gpu        corev1.ResourceName
+	// sizes are the amounts in force, in thousandths, whichever key and unit they were written with.
+	sizes map[corev1.ResourceName]int64
 	// badCapacity is why the capacity cannot be trusted, if it cannot.
 	badCapacity string
 	price       *float64

@@ -27,8 +27,8 @@ func revised(known *v1alpha1.LearnedShape, pool *Pool, now time.Time) *v1alpha1.
 	a := &pool.annotated
 	// Creation times are in whole seconds, and so is this once it has been stored.
 	since := metav1.NewTime(now.Truncate(time.Second))
-	template := Fingerprint(pool.Shape, pool.annotation(v1alpha1.ShapeRevisionAnnotation), pool.annotation(cpuKey), pool.annotation(memoryKey),
-		pool.annotation(legacyCPUKey), pool.annotation(legacyMemoryKey), pool.annotation(diskKey))
+	template := Fingerprint(pool.Shape, pool.annotation(v1alpha1.ShapeRevisionAnnotation),
+		a.sizes[corev1.ResourceCPU], a.sizes[corev1.ResourceMemory], a.sizes[corev1.ResourceEphemeralStorage])
 	promises := Fingerprint(a.labels, a.draDriver, a.gpu, pool.Capacity[a.gpu])
 	switch {
 	case known == nil || known.Template.Hash != template:
