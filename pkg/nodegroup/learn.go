@@ -121,6 +121,8 @@ func (l *lesson) labels() (proven, unproven map[string]string) {
 			known, wasProven := l.known.Labels[key]
 			switch {
 			case copied || templated || key == corev1.LabelHostname || strings.HasPrefix(key, "headroom.dev/"):
+			case value == w.node.name && isAutomatic(key):
+				// Drivers of local storage pin volumes with it. No new node can take their pods.
 			case isPlacement(key):
 				// A group may span zones or sizes. Its next node is still in one, and the latest is the best guess.
 				if w == l.from[0] {
@@ -177,7 +179,7 @@ func (l *lesson) taints() (proven, unproven []corev1.Taint) {
 }
 
 // undelivered names the promises that the newest node broke. A node from before a promise was made
-// can redeem it, but not break it.
+// can redeem it, but not break it, except by being of another architecture.
 func (l *lesson) undelivered() []string {
 	newest, a := l.from[0], &l.pool.annotated
 	bound := !newest.Created.Before(l.known.Promises.Since.Time)
@@ -189,6 +191,10 @@ func (l *lesson) undelivered() []string {
 	}
 	for key, value := range a.labels {
 		have, ok := newest.node.object.Labels[key]
+		if key == corev1.LabelArchStable && ok && have != value && l.pool.shapeOf(newest.member) == l.pool.Shape {
+			broken = append(broken, key)
+			continue
+		}
 		check(key, ok && have == value)
 	}
 	if _, ok := l.pool.Capacity[a.gpu]; ok {

@@ -255,8 +255,11 @@ func (s *survey) isCurrent(m *member) bool {
 	if m.Created.After(s.learned.Template.Since.Time) && s.pool.Rollout == nil {
 		return true
 	}
-	if shape := cmp.Or(m.Shape, s.pool.Sets[m.Set]); shape != "" {
+	if shape := s.pool.shapeOf(m); shape != "" {
 		return shape == s.pool.Shape
 	}
 	return !s.learned.Replaced
 }
+
+// shapeOf returns the Shape that a machine was made with, or "" if nothing records it.
+func (p *Pool) shapeOf(m *member) string { return cmp.Or(m.Shape, p.Sets[m.Set]) }

@@ -176,6 +176,8 @@ func isStartupTaint(key string, s *config.Settings) bool {
 
 // passingTaints tell of one node's state, whatever its group.
 var passingTaints = []string{
+	corev1.TaintNodeNotReady, corev1.TaintNodeUnreachable, corev1.TaintNodeUnschedulable, corev1.TaintNodeOutOfService,
+	corev1.TaintNodeMemoryPressure, corev1.TaintNodeDiskPressure, corev1.TaintNodePIDPressure, corev1.TaintNodeNetworkUnavailable,
 	toBeDeletedTaint, "DeletionCandidateOfClusterAutoscaler",
 	"node.cloudprovider.kubernetes.io/shutdown", "cloud.google.com/impending-node-termination", "NodeWithImpairedVolumes",
 	"node.cluster.x-k8s.io/outdated-revision", "UpdateInProgress",
@@ -183,8 +185,7 @@ var passingTaints = []string{
 
 // lasting reports whether a taint would stay on a new node once it had started.
 func lasting(key string, s *config.Settings) bool {
-	return !isStartupTaint(key, s) && !strings.HasPrefix(key, "node.kubernetes.io/") &&
-		!strings.HasPrefix(key, "status-taint.cluster-autoscaler.kubernetes.io/") &&
+	return !isStartupTaint(key, s) && !strings.HasPrefix(key, "status-taint.cluster-autoscaler.kubernetes.io/") &&
 		!slices.Contains(passingTaints, key) && !slices.Contains(s.StatusTaints, key)
 }
 

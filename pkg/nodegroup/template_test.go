@@ -3,6 +3,7 @@ package nodegroup_test
 import (
 	"fmt"
 	"maps"
+	"regexp"
 	"testing"
 	"time"
 
@@ -121,6 +122,111 @@ func TestALearnedShapeGoesWithItsTemplate(t *testing.T) {
 	set.Annotations[v1alpha1.ShapeRevisionAnnotation] = "2"
 	r.set(set)
 	r.wantResources(r.group().Template.Node.Status.Allocatable, "cpu=7500m memory=14848Mi pods=110")
+}
+
+func TestALearnedShapeOutlastsTheOperatorsCopies(t *testing.T) {
+	set := machineSet("a", nil)
+	r := newRig(t, set)
+	m, n := r.boot(set, "1", nil)
+	r.remove(m, n)
+	maps.Copy(set.Annotations, pairs{capacity + "cpu": "4", capacity + "memory": "17179869184", nodegroup.AutoscalerAnnotation: "a/b"})
+	r.set(set)
+	r.wantResources(r.group().Template.Node.Status.Allocatable, nodeSize)
+}
+
+func TestANodeThatIsBeingDrainedTeachesNothing(t *testing.T) {
+	const kvm = "devices.kubevirt.io/kvm"
+	set := machineSet("a", nil)
+	r := newRig(t, set)
+	m, n := r.boot(set, "1", func(n *corev1.Node) { n.Status.Allocatable[kvm] = resource.MustParse("1k") })
+	taint(n, "ToBeDeletedByClusterAutoscaler")
+	n.Status.Allocatable[kvm] = resource.Quantity{} // Its device plugin was evicted.
+	r.set(n)
+	r.build()
+	r.remove(m, n)
+	r.wantResources(r.group().Template.Node.Status.Allocatable, nodeSize+" "+kvm+"=1k")
+}
+
+func TestALabelThatNamesItsNodeIsNotTheGroups(t *testing.T) {
+	const key = "topology.topolvm.io/node"
+	set := machineSet("a", nil)
+	r := newRig(t, set)
+	r.boot(set, "1", func(n *corev1.Node) { n.Labels[key] = n.Name })
+	template := r.group().Template
+	equal(t, "the label", template.Node.Labels[key], "")
+	equal(t, "the trial", template.Trial, nil)
+}
+
+func TestOnlyTheTaintsOfANodesStatePass(t *testing.T) {
+	set := machineSet("a", pairs{capacity + "taints": "node.kubernetes.io/role=infra:NoSchedule"})
+	r := newRig(t, set)
+	equal(t, "the taints at zero", taintsOf(r.group().Template.Node), "node.kubernetes.io/role=infra:NoSchedule")
+	r.boot(set, "1", func(n *corev1.Node) {
+		for _, key := range []string{"node.kubernetes.io/spot", corev1.TaintNodeUnschedulable, corev1.TaintNodePIDPressure} {
+			taint(n, key)
+		}
+	})
+	equal(t, "the taints", taintsOf(r.group().Template.Node), "node.kubernetes.io/role=infra:NoSchedule node.kubernetes.io/spot:NoSchedule")
+}
+
+func TestSpotNodesAreLabelled(t *testing.T) {
+	const label = mapi + "interruptible-instance"
+	for provider, spot := range map[string]bool{
+		`{"instanceType": "m6i.xlarge", "spotMarketOptions": {}}`:       true,
+		`{"instanceType": "m6i.xlarge", "marketType": "Spot"}`:          true,
+		`{"vmSize": "D4", "spotVMOptions": {"maxPrice": "0.1"}}`:        true,
+		`{"machineType": "n2-standard-4", "preemptible": true}`:         true,
+		`{"machineType": "n2-standard-4", "provisioningModel": "Spot"}`: true,
+		`{"instanceType": "m6i.xlarge", "spotMarketOptions": null}`:     false,
+	} {
+		set := machineSet("a", nil)
+		provide(set, provider)
+		r := newRig(t, set)
+		labelled := func() bool { _, ok := r.group().Template.Node.Labels[label]; return ok }
+		equal(t, "the label at zero of "+provider, labelled(), spot)
+		if !spot {
+			continue
+		}
+		// The platform's controller adds it to the Machine's spec, not to the MachineSet's.
+		m, n := r.machine(set, "1")
+		m.Spec.Labels, n.Labels[label] = pairs{label: ""}, ""
+		r.set(m, n)
+		equal(t, "the label with a node of "+provider, labelled(), true)
+
+		provide(set, regexp.MustCompile(`, .*`).ReplaceAllString(provider, "}"))
+		r.set(set)
+		equal(t, "the label once the set is no longer "+provider, labelled(), false)
+	}
+}
+
+func TestAWindowsGroupTakesOnlyWindowsPods(t *testing.T) {
+	set := machineSet("a", nil)
+	set.Spec.Template.Labels = pairs{mapi + "os-id": "Windows"}
+	r := newRig(t, set)
+	describe := func() string {
+		node := r.group().Template.Node
+		return node.Labels[corev1.LabelOSStable] + " " + taintsOf(node)
+	}
+	equal(t, "the template at zero", describe(), "windows os=Windows:NoSchedule")
+	m, n := r.machine(set, "1")
+	n.Labels[corev1.LabelOSStable], n.Spec.Taints = "windows", []corev1.Taint{{Key: "os", Value: "Windows", Effect: "NoSchedule"}}
+	r.set(m, n)
+	equal(t, "the template with a node that was not seen to boot", describe(), "windows os=Windows:NoSchedule")
+}
+
+func TestNodesOverruleAnAnnotatedArchitecture(t *testing.T) {
+	// A platform's controller writes amd64 for an instance type that it does not know.
+	set := machineSet("a", pairs{capacity + "labels": "kubernetes.io/arch=amd64", mapi + "vCPU": ""})
+	r := newRig(t, set)
+	m, n := r.machine(set, "1")
+	n.Labels[corev1.LabelArchStable] = "arm64"
+	r.wait(time.Hour)
+	r.set(m, n)
+	equal(t, "the architecture", r.group().Template.Node.Labels[corev1.LabelArchStable], "arm64")
+
+	provide(set, `{"vmSize": "D8"}`)
+	r.set(set)
+	equal(t, "the architecture of another instance type", r.group().Template.Node.Labels[corev1.LabelArchStable], "amd64")
 }
 
 func TestTheNewestNodeCorrectsTheShape(t *testing.T) {
@@ -308,7 +414,9 @@ func TestDaemonSetsAndStaticPods(t *testing.T) {
 	m, n := r.boot(set, "1", nil)
 	equal(t, "the pods as admitted", describe(), "everywhere.system=250m static-pods=20m ")
 	r.remove(m, n)
-	equal(t, "the pods at zero again", describe(), "everywhere.system=100m static-pods=20m ")
+	equal(t, "the pods at zero again", describe(), "everywhere.system=250m static-pods=20m ")
+	r.apply(daemonSet("everywhere", "tolerations: [{operator: Exists}], hostNetwork: true"))
+	equal(t, "the pods once their DaemonSet has changed", describe(), "everywhere.system=100m static-pods=20m ")
 }
 
 func TestTheTemplateIsTheSameUntilItDiffers(t *testing.T) {

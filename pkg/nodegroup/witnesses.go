@@ -38,7 +38,8 @@ type ranking struct {
 }
 
 func (r *ranking) consider(s *survey, m *member, n *node) {
-	if !n.sized {
+	// A drain evicts DaemonSets, and their devices, drivers and labels go with them.
+	if !n.sized || n.leaving {
 		return
 	}
 	why, device := s.lacks(n)
@@ -98,6 +99,10 @@ func (p *pass) learn(m *memo, from witnesses) bool {
 	}
 	if len(from) > 0 && p.Pods != nil {
 		e.overhead = overheadOf(p.Pods(from[0].node.name))
+	} else if m.basis.learned == m.learned && m.basis.cluster == p.cluster.revision {
+		// Admission may have raised the daemons' requests. A pod that they kept off the last node
+		// would otherwise earn another each time that the group is empty.
+		e.overhead = m.evidence.overhead
 	}
 	unchanged := e.equal(&m.evidence)
 	if m.evidence = e; unchanged || len(from) == 0 {

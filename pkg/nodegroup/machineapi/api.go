@@ -4,6 +4,7 @@ package machineapi
 import (
 	"cmp"
 	"context"
+	"maps"
 	"strings"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
@@ -26,6 +27,10 @@ const (
 	machineSetKind    = "MachineSet"
 	machineAnnotation = "machine.openshift.io/machine"
 	machineSetLabel   = "machine.openshift.io/cluster-api-machineset"
+	// spotLabel is added by the platforms' controllers to a Machine's spec, and so to its node.
+	spotLabel = "machine.openshift.io/interruptible-instance"
+	// osLabel on a Machine hands it to the Windows operator, which registers its node with a taint.
+	osLabel = "machine.openshift.io/os-id"
 )
 
 // AddToScheme registers the kinds that this package reads.
@@ -75,6 +80,11 @@ func (a API) Member(obj runtime.Object) *nodegroup.Member {
 		Labels:     machine.Spec.Labels, Taints: machine.Spec.Taints,
 		Deleting: machine.DeletionTimestamp != nil,
 		Errored:  status.ErrorReason != nil || status.ErrorMessage != nil,
+	}
+	if _, spot := m.Labels[spotLabel]; spot {
+		// It did not come from the template, so it has to be learned from the node.
+		m.Labels = maps.Clone(m.Labels)
+		delete(m.Labels, spotLabel)
 	}
 	if status.NodeRef != nil {
 		m.Node = status.NodeRef.Name

@@ -47,6 +47,13 @@ type provider struct {
 		Name string `json:"name"`
 	} `json:"userDataSecret"`
 
+	// AWS, Azure and GCP have these ways to ask for a spot machine.
+	SpotMarketOptions *struct{} `json:"spotMarketOptions"`
+	MarketType        string    `json:"marketType"`
+	SpotVMOptions     *struct{} `json:"spotVMOptions"`
+	Preemptible       bool      `json:"preemptible"`
+	ProvisioningModel string    `json:"provisioningModel"`
+
 	shape string
 }
 
@@ -89,6 +96,9 @@ func (p *provider) labels() map[string]string {
 		corev1.LabelTopologyZone:       zone,
 	}
 	maps.DeleteFunc(labels, func(_, value string) bool { return value == "" })
+	if p.SpotMarketOptions != nil || p.MarketType == "Spot" || p.SpotVMOptions != nil || p.Preemptible || p.ProvisioningModel == "Spot" {
+		labels[spotLabel] = ""
+	}
 	return labels
 }
 

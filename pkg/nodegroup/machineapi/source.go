@@ -9,6 +9,7 @@ import (
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	autoscalingv1beta1 "github.com/openshift/cluster-autoscaler-operator/pkg/apis/autoscaling/v1beta1"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/utils/ptr"
@@ -179,6 +180,10 @@ func newPool(in inputs) *nodegroup.Pool {
 	p.Labels, p.Taints = template.Spec.Labels, template.Spec.Taints
 	p.Shape, p.Guesses, p.RootDisk = provider.shape, provider.labels(), provider.rootDisk()
 	p.Hopes = map[string]string{"node-role.kubernetes.io/worker": ""}
+	if template.Labels[osLabel] == "Windows" {
+		p.Guesses[corev1.LabelOSStable] = "windows"
+		p.Taints = append(slices.Clip(p.Taints), corev1.Taint{Key: "os", Value: "Windows", Effect: corev1.TaintEffectNoSchedule})
+	}
 
 	if asked := cmp.Or(set.Spec.AuthoritativeAPI, machinev1.MachineAuthorityMachineAPI); asked != authority(set) {
 		p.Frozen = &nodegroup.Block{Reason: nodegroup.ReasonPaused, Message: "the MachineSet is migrating between the Machine API and Cluster API"}
