@@ -178,10 +178,15 @@ func TestPlanSaysWhyNodesStay(t *testing.T) {
 	budget := func(rest string) string {
 		return object("policy/v1", "PodDisruptionBudget", "web", "spec: {selector: {matchLabels: {app: web}}, "+rest)
 	}
+	// Editing what kubectl get saved leaves its status as it was.
+	saved := func(spec string) string {
+		return strings.Replace(budget(spec+"}, status: {expectedPods: 2, currentHealthy: 2, disruptionsAllowed: 1}"), "name: web", `name: web, resourceVersion: "7"`, 1)
+	}
 	for _, c := range []struct{ input, want string }{
 		{web + budget("minAvailable: 2}"), "NotEnoughPdb"},
 		{web + budget("maxUnavailable: 0}"), "NotEnoughPdb"},
 		{web + budget("minAvailable: 1}, status: {expectedPods: 2, currentHealthy: 1, disruptionsAllowed: 0}"), "NotEnoughPdb"},
+		{web + saved("minAvailable: 1") + saved("minAvailable: 2"), "NotEnoughPdb"},
 		{object("v1", "Pod", "bare", "spec: {nodeName: a-1, "+cpu("1")+"}"), "NotReplicated"},
 		{replicas("web", cpu("2"), "a-1"), "NoPlaceToMovePods"},
 		{podTemplate(cpu("2")) + buffer("b", ofTemplate+"replicas: 1"), "HoldsSpareRoom"},
@@ -217,6 +222,22 @@ func TestPlanWarnsOfWhatItAssumes(t *testing.T) {
 		_, stderr, status := run(t, input, append([]string{"plan"}, offline...)...)
 		if wantText(t, stderr, want); status != 0 {
 			t.Errorf("%s\ngot status %d", input, status)
+		}
+	}
+}
+
+func TestPlanSaysThatNoRolloutIsPlanned(t *testing.T) {
+	dump := group{name: "a", nodes: 1, max: 9, cpu: "4"}.String() + replicas("web", cpu("1"), "a-0") +
+		strings.Replace(deployment("web", 1, cpu("1")), "name: web", `name: web, resourceVersion: "7"`, 1)
+	for manifest, want := range map[string]bool{
+		deployment("web", 1, cpu("3")):                                                        true,
+		deployment("web", 1, cpu("1")+", nodeSelector: {pool: new}"):                          true,
+		deployment("web", 5, cpu("1000m")):                                                    false,
+		deployment("web", 1, strings.Replace(cpu("1"), "name: c", "name: c, image: next", 1)): false,
+	} {
+		_, stderr, _ := run(t, manifest, "plan", "--offline", "-f", writeFile(t, "dump.yaml", dump), "-f", "-")
+		if strings.Contains(stderr, "no rollout is planned") != want {
+			t.Errorf("%s\nwant a warning: %t, got %q", manifest, want, stderr)
 		}
 	}
 }

@@ -10,16 +10,20 @@ import (
 	"strings"
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/jsonmergepatch"
 	clientscheme "k8s.io/client-go/kubernetes/scheme"
+	resourcehelper "k8s.io/component-helpers/resource"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	kjson "sigs.k8s.io/json"
+
+	"headroom.dev/headroom/pkg/demand"
 )
 
 type typeMeta = metav1.TypeMeta
@@ -68,7 +72,11 @@ func (r *Reader) readValue(at origin, data []byte, inherited typeMeta) error {
 		return nil
 	case e.Kind == "" && e.Metadata != nil:
 		return fmt.Errorf(`object %q has no "kind"`, e.Metadata.Name)
-	case e.Kind == "" && at.inFolder:
+	case e.Kind == "Status" && e.APIVersion == "v1":
+		var status metav1.Status
+		_ = json.Unmarshal(data, &status) // It is refused whether or not it has a message.
+		return fmt.Errorf("the file holds the answer to a failed request: %s", status.Message)
+	case at.inFolder && (e.Kind == "" || e.APIVersion == "" && e.Metadata == nil):
 		r.warnOnce(at.file, at.file+" is passed over: it is not a Kubernetes manifest")
 		return nil
 	case e.Kind == "":
@@ -96,7 +104,7 @@ func (r *Reader) readObject(at origin, e envelope, data []byte, envelopeErr erro
 		r.keepOther(at, gvk, key, data)
 		return nil
 	case key.Name == "":
-		return fmt.Errorf("%s: %w", e.Kind, cmp.Or(envelopeErr, errors.New("metadata.name is missing")))
+		return fmt.Errorf("%s: %w", e.Kind, cmp.Or(plainly(envelopeErr, data), errors.New("metadata.name is missing")))
 	case k.clusterScoped:
 		key.Namespace = ""
 	}
@@ -122,7 +130,8 @@ func (r *Reader) keepOther(at origin, gvk schema.GroupVersionKind, key Key, data
 }
 
 func (r *Reader) apply(at origin, k *kind, gvk schema.GroupVersionKind, key Key, data []byte) error {
-	if before, ok := r.origins[key]; ok && before.file == at.file && before.line != at.line {
+	before, again := r.origins[key]
+	if again && before.file == at.file && before.line != at.line {
 		r.Warn(fmt.Sprintf("%s: %s is also at line %d, and the later one counts", at, key, before.line))
 	}
 	r.origins[key] = at
@@ -135,14 +144,14 @@ func (r *Reader) apply(at origin, k *kind, gvk schema.GroupVersionKind, key Key,
 		// A dump of a newer cluster has the same new field in every object.
 		r.warnOnce(at.file+gvk.Kind+field.Error(), fmt.Sprintf("%s: %s: %v is ignored", at, key, field))
 	}
-	if stored := r.Into.Get(key); stored != nil && Stored(stored) && !Stored(obj) && stored.GetObjectKind().GroupVersionKind() == k.canonical(gvk) && k.sameFields(gvk) {
+	stored := r.Into.Get(key)
+	if stored != nil && Stored(stored) && !Stored(obj) && stored.GetObjectKind().GroupVersionKind() == k.canonical(gvk) && k.sameFields(gvk) {
 		if data, err = merge(stored, data); err != nil {
 			return err
 		}
 		if obj, _, err = k.decode(gvk, data); err != nil {
 			return err
 		}
-		r.Into.edited.Insert(key)
 	}
 	obj.SetName(key.Name)
 	obj.SetNamespace(key.Namespace)
@@ -151,7 +160,33 @@ func (r *Reader) apply(at origin, k *kind, gvk schema.GroupVersionKind, key Key,
 	}
 	r.Into.Add(obj)
 	r.Into.origins[key] = at.String()
+	switch {
+	case stored == nil || equality.Semantic.DeepEqual(stored, obj):
+	case Stored(stored) && stored.GetResourceVersion() == obj.GetResourceVersion():
+		// A manifest was merged in, or someone changed a saved copy.
+		r.Into.edited.Insert(key)
+		if !equality.Semantic.DeepEqual(footprint(stored), footprint(obj)) {
+			r.Warn(fmt.Sprintf("%s: %s: the changed template counts for new pods only: no rollout is planned", at, key))
+		}
+	case again && before.file != at.file && r.Into.Written(stored):
+		r.Warn(fmt.Sprintf("%s: %s replaces the one at %s whole, as the later file counts", at, key, before))
+	}
 	return nil
+}
+
+// footprint is what decides the size and place of a workload's pods. Other objects have none.
+func footprint(obj client.Object) corev1.PodSpec {
+	workload, _ := demand.WorkloadOf(obj)
+	if ds, ok := obj.(*appsv1.DaemonSet); ok {
+		workload.Template = ds.Spec.Template
+	}
+	pod := &corev1.Pod{Spec: *workload.Template.Spec.DeepCopy()}
+	Scheme.Default(pod)
+	return corev1.PodSpec{
+		Resources:    &corev1.ResourceRequirements{Requests: resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})},
+		NodeSelector: pod.Spec.NodeSelector, Affinity: pod.Spec.Affinity, Tolerations: pod.Spec.Tolerations,
+		TopologySpreadConstraints: pod.Spec.TopologySpreadConstraints,
+	}
 }
 
 func (r *Reader) warnOnce(about, message string) {
@@ -189,11 +224,8 @@ func (k *kind) decode(gvk schema.GroupVersionKind, data []byte) (client.Object, 
 		}
 	}
 	unknown, err := kjson.UnmarshalStrict(data, obj, kjson.DisallowUnknownFields)
-	if errors.Is(err, resource.ErrFormatWrong) || errors.Is(err, resource.ErrSuffix) || errors.Is(err, resource.ErrNumeric) {
-		err = cmp.Or(badQuantity(data), err)
-	}
 	if err != nil {
-		return nil, nil, err
+		return nil, nil, plainly(err, data)
 	}
 	Scheme.Default(obj)
 	out, err := k.convert(gvk, obj)
@@ -215,21 +247,4 @@ func (k *kind) convert(gvk schema.GroupVersionKind, obj runtime.Object) (client.
 		return nil, fmt.Errorf("%s has no metadata", gvk.Kind)
 	}
 	return out, nil
-}
-
-var (
-	resourceList = regexp.MustCompile(`"(?:requests|limits|capacity|allocatable|hard|overhead|resources|default|defaultRequest|min|max)"\s*:\s*\{[^{}]*\}`)
-	stringField  = regexp.MustCompile(`"([^"]*)"\s*:\s*"([^"]*)"`)
-)
-
-// badQuantity finds the value that the decoder refused without saying which it was.
-func badQuantity(data []byte) error {
-	for _, list := range resourceList.FindAll(data, -1) {
-		for _, field := range stringField.FindAllSubmatch(list, -1) {
-			if _, err := resource.ParseQuantity(strings.TrimSpace(string(field[2]))); err != nil {
-				return fmt.Errorf("%s: %q is not a quantity such as 2, 500m or 4Gi", field[1], field[2])
-			}
-		}
-	}
-	return nil
 }

@@ -180,6 +180,10 @@ func splitJSON(data []byte) ([]document, error) {
 
 func (r *Reader) splitYAML(at origin, data []byte) ([]document, error) {
 	var documents []document
+	// The reader drops a last line that has no end and fills its buffer exactly.
+	if !bytes.HasSuffix(data, []byte("\n")) {
+		data = append(data, '\n')
+	}
 	reader := utilyaml.NewYAMLReader(bufio.NewReader(bytes.NewReader(data)))
 	for line := 1; ; {
 		source, err := reader.Read()

@@ -55,6 +55,9 @@ func TestSpellingsGiveTheSameObjects(t *testing.T) {
 		"CR":              strings.ReplaceAll(both, "\n", "\r"),
 		"end marker":      both + "...\n",
 		"UTF-16":          utf16,
+		"joined BOMs":     "\ufeff" + nodeYAML + "\ufeff---\n" + bufferYAML,
+		"joined JSON":     "\ufeff" + nodeJSON + "\n\ufeff" + bufferJSON,
+		"4 KiB last line": fmt.Sprintf("%s---\n%-4096s", nodeYAML, bufferJSON),
 		"empty documents": "# title\n---\n---\n" + both + "--- # end\n\n",
 		"other order":     bufferYAML + "---\n" + nodeYAML,
 		"older version":   strings.Replace(both, "v1beta1", "v1alpha1", 1),
@@ -105,7 +108,10 @@ func TestBadInputIsNamed(t *testing.T) {
 		nodeYAML + "...\n" + bufferYAML:                                                          "line 1: more follows the end",
 		strings.Replace(both, "Node", "Node.", 1):                                                `kind "Node." is not`,
 		nodeYAML + bufferYAML:                                                                    "a Node and a CapacityBuffer share one document",
-		strings.Replace(both, "3", "three", 1):                                                   "standard input:6: CapacityBuffer default/b: json: cannot unmarshal string into Go struct field CapacityBufferSpec.spec.replicas",
+		strings.Replace(both, "3", "three", 1):                                                   "standard input:6: CapacityBuffer default/b: spec.replicas must be a whole number, not text",
+		deployment("{template: {metadata: {labels: {canary: true}}}}"):                           "spec.template.metadata.labels must be text, not true or false: put the value in quotes",
+		deployment("{template: {spec: {containers: {name: c}}}}"):                                "spec.template.spec.containers must be a list, not a mapping",
+		`{"kind":"Status","apiVersion":"v1","status":"Failure","message":"nodes is forbidden"}`:  "a failed request: nodes is forbidden",
 		strings.Replace(both, "3", "-3", 1):                                                      "CapacityBuffer default/b: spec.replicas",
 		strings.Replace(both, "3", "2147483648", 1):                                              "CapacityBuffer default/b",
 		strings.Replace(both, "v1beta1", "v2", 1):                                                "use apiVersion autoscaling.x-k8s.io/v1beta1",
@@ -113,6 +119,7 @@ func TestBadInputIsNamed(t *testing.T) {
 		strings.Replace(both, "kind: Node\n", "", 1):                                             `object "a" has no "kind"`,
 		strings.Replace(both, "name: a", "nome: a", 1):                                           "Node: metadata.name is missing",
 		strings.Replace(deployment("{}"), "apps/v1", "v1", 1):                                    "use apiVersion apps/v1",
+		deployment("{replicas: 2.5}"):                                                            "spec.replicas must be a whole number up to 2147483647, not 2.5",
 		deployment("{replicas: -1}"):                                                             "Deployment default/web: spec.replicas",
 		deployment("{template: {spec: {containers: [{resources: {requests: {memory: 4GB}}}]}}}"): `"4GB"`,
 		deployment("{template: {spec: {containers: [{resources: {requests: {cpu: -1}}}]}}}"):     "requests[cpu]",
@@ -153,10 +160,34 @@ func TestManifestIsAppliedOverAStoredObject(t *testing.T) {
 	}
 }
 
+func TestOverriddenManifestGetsAWarning(t *testing.T) {
+	dump := `{apiVersion: apps/v1, kind: Deployment, metadata: {name: web, resourceVersion: "7"}, spec: {replicas: 12}}`
+	manifest := deployment("{replicas: 3, template: {spec: {containers: [{name: c}]}}}")
+	for name, c := range map[string]struct {
+		first, second string
+		warnings      int
+	}{
+		"a dump after a manifest": {manifest, dump, 1},
+		"two manifests":           {manifest, strings.Replace(manifest, "3", "4", 1), 1},
+		"a manifest after a dump": {dump, manifest, 0},
+		"equal manifests":         {manifest, manifest, 0},
+		"two dumps":               {dump, strings.Replace(dump, "7", "8", 1), 0},
+	} {
+		first := filepath.Join(t.TempDir(), "first.yaml")
+		if err := os.WriteFile(first, []byte(c.first), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		_, warnings, err := read(c.second, first, "-")
+		if err != nil || len(warnings) != c.warnings || c.warnings > 0 && !strings.Contains(warnings[0], "first.yaml:1") {
+			t.Errorf("%s: got error %v and warnings %q", name, err, warnings)
+		}
+	}
+}
+
 func TestFolder(t *testing.T) {
 	dir := t.TempDir()
 	for name, content := range map[string]string{
-		"a.YML": nodeYAML, "sub/b.json": bufferJSON, "values.yaml": "replicas: 3", "README.md": "{", ".git/c.yaml": "{",
+		"a.YML": nodeYAML, "sub/b.json": bufferJSON, "values.yaml": "kind: Deployment\nreplicas: 3", "README.md": "{", ".git/c.yaml": "{",
 	} {
 		path := filepath.Join(dir, name)
 		if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {

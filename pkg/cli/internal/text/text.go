@@ -27,8 +27,9 @@ func Read(r io.Reader, limit int64) ([]byte, error) {
 	if limited.N == 0 {
 		return nil, ErrTooLarge
 	}
-	if bytes.IndexByte(data, '\r') >= 0 {
-		data = []byte(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data)))
+	// Files that were joined keep a mark each.
+	if bytes.IndexByte(data, '\r') >= 0 || bytes.Contains(data, []byte("\ufeff")) {
+		data = []byte(strings.NewReplacer("\r\n", "\n", "\r", "\n", "\ufeff", "").Replace(string(data)))
 	}
 	return data, err
 }
