@@ -11,11 +11,15 @@ func TestExplain(t *testing.T) {
 		request("check-capacity", 50, "") +
 		object("v1", "Pod", "bare", "spec: {nodeName: a-1, "+cpu("1")+"}") +
 		object("v1", "Pod", "stuck", "spec: {"+cpu("4")+"}") +
+		object("v1", "Pod", "refused", "spec: {priorityClassName: gone, "+cpu("1")+"}") +
+		object("v1", "Pod", "till, namespace: shop", "spec: {nodeName: a-0, "+cpu("0")+"}") +
+		deployment("api", 1, cpu("9")) +
 		object("v1", "Pod", "gated", "spec: {schedulingGates: [{name: example.com/hold}], "+cpu("1")+"}")
 	for subject, wants := range map[string][]string{
 		"pod stuck":          {"Pod default/stuck: GroupAtMaximum", "MachineSet/default/a GroupAtMaximum", "MachineSet/default/tiny NeverFits", "a-0, a-1 Insufficient cpu", "Raise the group's maximum"},
 		"po/bare":            {"on node a-1", "keeps its node from being removed", "Run the pod under a Deployment"},
 		"pods default/gated": {"SchedulingGated", "example.com/hold"},
+		"pod refused":        {"Pod default/refused: Invalid", "admission would refuse", "gone"},
 		"node a-0":           {"Node a-0: NotUnderutilized", "2 of 0 to 2 machines", "utilizationThreshold"},
 		"node a-1":           {"default/bare NotReplicated"},
 		"buffer b":           {"Of 5 wanted, 3 are ready, 2 upcoming", "grows from 0 to 2"},
@@ -26,7 +30,13 @@ func TestExplain(t *testing.T) {
 			wantText(t, mustRun(t, input, append(strings.Fields("explain "+subject), offline...)...), wants...)
 		})
 	}
-	for subject, want := range map[string]string{"pod absent": "Pod default/absent was not found", "service web": "give pod, node, buffer or request", "pod": "one name"} {
+	for subject, want := range map[string]string{
+		"pod absent":  "Pod default/absent was not found",
+		"pod till":    "did you mean shop/till?",
+		"pod api":     "did you mean default/api-planned-0?",
+		"service web": "give pod, node, buffer or request",
+		"pod":         "one name",
+	} {
 		_, stderr, status := run(t, input, append(strings.Fields("explain "+subject), offline...)...)
 		if wantText(t, stderr, want); status == 0 {
 			t.Errorf("explain %s succeeded", subject)

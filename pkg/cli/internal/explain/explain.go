@@ -6,7 +6,9 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"path"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -69,7 +71,7 @@ type Event struct {
 func about(objects *manifest.Objects, key manifest.Key) (*Explanation, client.Object, error) {
 	obj := objects.Get(key)
 	if obj == nil {
-		return nil, nil, fmt.Errorf("%s was not found", key)
+		return nil, nil, notFound(objects, key)
 	}
 	e := &Explanation{Kind: key.Kind, Namespace: key.Namespace, Name: key.Name}
 	switch o := obj.(type) {
@@ -84,13 +86,31 @@ func about(objects *manifest.Objects, key manifest.Key) (*Explanation, client.Ob
 	return e, obj, nil
 }
 
+// notFound suggests the same name in another namespace, and the pods of a workload of that name.
+func notFound(objects *manifest.Objects, key manifest.Key) error {
+	var near []string
+	for _, obj := range manifest.All[client.Object](objects) {
+		if k := manifest.KeyOf(obj); k.GroupKind == key.GroupKind && (k.Name == key.Name || strings.HasPrefix(k.Name, key.Name+"-")) {
+			near = append(near, path.Join(k.Namespace, k.Name))
+		}
+	}
+	if len(near) == 0 {
+		return fmt.Errorf("%s was not found", key)
+	}
+	return fmt.Errorf("%s was not found: did you mean %s?", key, text.Some(near, 3))
+}
+
 // Planned explains an object by running the planner.
 func Planned(ctx context.Context, s *snapshot.Snapshot, key manifest.Key) (*Explanation, error) {
 	// Files have no history, so offline no timer has started.
 	s.WhatIf = s.Cluster == nil
+	written, _ := s.Objects.Get(key).(*corev1.Pod)
 	o, err := s.Plan(ctx)
 	if err != nil {
 		return nil, err
+	}
+	if written != nil && s.Refusal(written) != "" {
+		return &Explanation{Kind: key.Kind, Namespace: key.Namespace, Name: key.Name, Reason: v1alpha1.ReasonInvalid, Message: s.Refusal(written)}, nil
 	}
 	e, obj, err := about(s.Objects, key)
 	if err != nil {

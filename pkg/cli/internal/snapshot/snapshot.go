@@ -57,6 +57,14 @@ func (s *Snapshot) refuse(owner manifest.Key, pods int, cause error) {
 	s.refused[owner] = refusal{s.refused[owner].pods + pods, cause}
 }
 
+// Refusal says why admission would not let a pod in. It is empty for a pod that got in.
+func (s *Snapshot) Refusal(pod *corev1.Pod) string {
+	if r, ok := s.refused[s.topOwner(pod)]; ok && s.Objects.Get(manifest.KeyOf(pod)) == nil {
+		return "admission would refuse the pod: " + r.cause.Error()
+	}
+	return ""
+}
+
 func (s *Snapshot) all() (objects []runtime.Object) {
 	for _, obj := range manifest.All[client.Object](s.Objects) {
 		objects = append(objects, obj)
