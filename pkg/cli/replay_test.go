@@ -104,6 +104,20 @@ func TestReplayReportIsSelfContainedText(t *testing.T) {
 	}
 }
 
+func TestReplayWarnsOfWhatSkewsIt(t *testing.T) {
+	for _, c := range []struct{ cluster, trace, want string }{
+		{twoPerNode, burst, ""},
+		{twoPerNode + deployment("api", 1, cpu("1")), "time,web,api\n0,2,\n15,2,8\n600,2,8\n", "Deployment default/api has no sample until 1970-01-01T00:00:15Z"},
+		{twoPerNode + deployment("api", 1, cpu("9")), "time,api\n0,2\n600,2\n", "2 pods of Deployment default/api found no room at the start of the trace: no group's nodes can hold it"},
+		{twoPerNode, "time,web\n0,23\n600,2\n", "3 pods of Deployment default/web found no room at the start"},
+	} {
+		_, stderr, _ := run(t, c.cluster, "replay", "-f", "-", "--trace", writeFile(t, "t.csv", c.trace), "--report=", "--sweep=1")
+		if wantText(t, stderr, c.want); strings.Count(stderr, "Warning") != min(1, len(c.want)) {
+			t.Errorf("%q: got %s", c.trace, stderr)
+		}
+	}
+}
+
 func TestReplayRefusesBadInput(t *testing.T) {
 	trace := writeFile(t, "t.csv", burst)
 	for want, args := range map[string][]string{

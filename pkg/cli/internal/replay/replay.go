@@ -109,6 +109,10 @@ func takeWorkloads(s *snapshot.Snapshot, t *trace.Trace) (found []traced, err er
 		if slices.ContainsFunc(found, func(other traced) bool { return other.object == w.Object }) {
 			return nil, fmt.Errorf("the trace names %s in two ways, one of them %q", manifest.KeyOf(w.Object), series.Workload)
 		}
+		if first := series.Samples[0]; first.At.After(t.Start) && first.Replicas > 0 {
+			s.Warn(fmt.Sprintf("%s has no sample until %s, so it grows from 0 to %d then. If it ran before, give it a sample at the start",
+				manifest.KeyOf(w.Object), first.At.Format(time.RFC3339), first.Replicas))
+		}
 		replica, err := s.Replica(w)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", s.Objects.Describe(w.Object), err)
@@ -150,6 +154,8 @@ func match(objects *manifest.Objects, all []*snapshot.Workload, name string) (*s
 	switch {
 	case len(matches) == 0:
 		return nil, fmt.Errorf("the trace's workload %q is not in the files, which have: %s", name, list(all))
+	case len(matches) > 1 && name == "":
+		return nil, fmt.Errorf(`the trace names no workload, and the files have %s: add a column or label "workload"`, list(matches))
 	case len(matches) > 1:
 		return nil, fmt.Errorf("the trace's workload %q could be %s: name it as namespace/name or kind/namespace/name", name, list(matches))
 	}

@@ -19,6 +19,7 @@ import (
 	"headroom.dev/headroom/apis/headroom/v1alpha1"
 	"headroom.dev/headroom/pkg/cli/internal/manifest"
 	"headroom.dev/headroom/pkg/cli/internal/snapshot"
+	"headroom.dev/headroom/pkg/cli/internal/text"
 	"headroom.dev/headroom/pkg/cli/internal/trace"
 	"headroom.dev/headroom/pkg/cluster"
 	"headroom.dev/headroom/pkg/plan"
@@ -113,6 +114,7 @@ func (w *world) run(ctx context.Context, progress func(done float64)) error {
 	w.warming, w.Input.TimersElapsed = true, true
 	w.resetGroups()
 	w.settle(ctx)
+	w.warnOfStuckPods()
 	w.warming, w.Input.TimersElapsed, w.Input.UnneededSince = false, false, nil
 
 	span := float64(w.trace.End.Sub(w.trace.Start))
@@ -142,6 +144,18 @@ func (w *world) run(ctx context.Context, progress func(done float64)) error {
 	w.result.summarize()
 	progress(1)
 	return nil
+}
+
+// warnOfStuckPods tells of the first sample's pods that found no room, since no figure counts them.
+func (w *world) warnOfStuckPods() {
+	for _, d := range w.Input.Previous.Demand {
+		if d.Set != nil || d.Unplaced == 0 || len(d.Pods) == 0 {
+			continue
+		}
+		if p := w.pods[d.Pods[0].UID]; p != nil && p.owner != nil {
+			w.snapshot.Warn(fmt.Sprintf("%s of %s found no room at the start of the trace: %s", text.Count(d.Unplaced, "pod"), manifest.KeyOf(p.owner.object), d.Message))
+		}
+	}
 }
 
 // next is the first time after now at which anything happens.

@@ -20,6 +20,8 @@ const headerWithin = 20
 type header struct {
 	names                                     []string
 	time, kind, namespace, workload, replicas int
+	// workloads are what the names stand for, where each workload has a column.
+	workloads []string
 }
 
 func (s samples) readCSV(data []byte, zone *time.Location) error {
@@ -29,6 +31,9 @@ func (s samples) readCSV(data []byte, zone *time.Location) error {
 	}
 	if h.workload >= 0 && h.replicas < 0 {
 		return fmt.Errorf(`the header has a column %q but none called "replicas"`, h.names[h.workload])
+	}
+	for _, name := range h.names {
+		h.workloads = append(h.workloads, workloadOfLegend(name))
 	}
 	clock := clock{zone: zone}
 	for {
@@ -122,7 +127,7 @@ func (s samples) readRow(h header, row []string, clock *clock) error {
 		if i == h.time || name == "" || cell(i) == "" {
 			continue
 		}
-		if err := s.addCell(name, at, name, cell(i)); err != nil {
+		if err := s.addCell(h.workloads[i], at, name, cell(i)); err != nil {
 			return err
 		}
 	}
@@ -133,6 +138,9 @@ func (s samples) readRow(h header, row []string, clock *clock) error {
 var grouped = regexp.MustCompile(`^[1-9]\d{0,2}[.,]\d{3}$`)
 
 func (s samples) addCell(workload string, at time.Time, column, cell string) error {
+	if cell == "null" || cell == "undefined" || cell == "NaN" {
+		return nil // Grafana's and Prometheus's ways of saying that there was no value.
+	}
 	if grouped.MatchString(cell) {
 		return fmt.Errorf("column %q: %q could be a fraction or thousands: write a whole number with no separator", column, cell)
 	}
@@ -152,16 +160,21 @@ type clock struct {
 }
 
 func (c *clock) parse(cell string) (time.Time, error) {
+	if shortened.MatchString(cell) {
+		return time.Time{}, fmt.Errorf("time %q has lost its last digits in a spreadsheet: format the column as a number, or use the original export", cell)
+	}
 	if n, err := strconv.ParseFloat(cell, 64); err == nil {
 		return c.fromNumber(cell, n)
 	}
-	if t, err := time.ParseInLocation(c.layout, cell, c.zone); err == nil && c.layout != "" {
+	// A layout with a named zone would take any name, and give one that it does not know no offset.
+	text := strings.Replace(cell, " UTC", "Z", 1)
+	if t, err := time.ParseInLocation(c.layout, text, c.zone); err == nil && c.layout != "" {
 		return t, nil
 	}
-	for _, date := range []string{"2006-01-02T", "2006-01-02 ", "2006/01/02 ", "2 Jan 2006 ", "Jan 2, 2006 "} {
-		for _, hour := range []string{"15:04:05", "15:04"} {
+	for _, date := range []string{"2006-01-02T", "2006-1-2 ", "2006/1/2 ", "2.1.2006 ", "2 Jan 2006 ", "Jan 2, 2006 "} {
+		for _, hour := range []string{"15:04:05", "15:04", "3:04:05 PM", "3:04 PM"} {
 			for _, zone := range []string{"Z07:00", "Z0700", "Z07", " Z07:00", " Z0700", ""} {
-				if t, err := time.ParseInLocation(date+hour+zone, cell, c.zone); err == nil {
+				if t, err := time.ParseInLocation(date+hour+zone, text, c.zone); err == nil {
 					c.layout = date + hour + zone
 					return t, nil
 				}
@@ -169,23 +182,30 @@ func (c *clock) parse(cell string) (time.Time, error) {
 		}
 	}
 	// Spreadsheets drop the time of day at midnight.
-	if t, err := time.ParseInLocation(time.DateOnly, cell, c.zone); err == nil {
-		return t, nil
+	for _, date := range []string{"2006-1-2", "2006/1/2", "2.1.2006"} {
+		if t, err := time.ParseInLocation(date, cell, c.zone); err == nil {
+			return t, nil
+		}
 	}
 	return time.Time{}, fmt.Errorf("%q is neither Unix seconds nor a time with the year first, such as 2026-03-02T08:00:00Z", cell)
 }
+
+// shortened matches what a spreadsheet saves of a number too long for its cell.
+var shortened = regexp.MustCompile(`^\d[.,]\d{1,5}E\+\d+$`)
 
 func (c *clock) fromNumber(cell string, n float64) (time.Time, error) {
 	const (
 		// Spreadsheets count days from 1900, so their dates lie above this.
 		firstSerialDate = 20_000
 		firstUnixSecond = 1e8
-		firstUnixMilli  = 1e11
-		lastUnixMilli   = 1e13
+		// Twelve digits are more likely a date, as in 202603020800, than a time before 2001.
+		lastUnixSecond = 1e11
+		firstUnixMilli = 1e12
+		lastUnixMilli  = 1e13
 	)
 	c.counting = c.counting || n < firstSerialDate
 	switch {
-	case !(n >= 0 && n < lastUnixMilli):
+	case !(n >= 0 && n < lastUnixSecond || n >= firstUnixMilli && n < lastUnixMilli):
 		return time.Time{}, fmt.Errorf("time %q is neither Unix seconds nor milliseconds", cell)
 	case n >= firstUnixMilli:
 		return time.UnixMilli(int64(n)), nil

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"regexp"
 
 	"github.com/prometheus/common/model"
 )
@@ -65,6 +66,18 @@ func decodeMatrix(data []byte) (model.Matrix, error) {
 		return nil, errors.New("the JSON has no series under data.result: the query matched nothing, or this is not a Prometheus response")
 	}
 	return response.Data.Result, nil
+}
+
+var seriesLabel = regexp.MustCompile(`(\w+)="([^"]*)"`)
+
+// workloadOfLegend reads a series as Prometheus prints it, which is Grafana's default name for a
+// column. Any other name is the workload's own.
+func workloadOfLegend(legend string) string {
+	metric := model.Metric{}
+	for _, label := range seriesLabel.FindAllStringSubmatch(legend, -1) {
+		metric[model.LabelName(label[1])] = model.LabelValue(label[2])
+	}
+	return cmp.Or(workloadOf(metric), legend)
 }
 
 func workloadOf(metric model.Metric) string {

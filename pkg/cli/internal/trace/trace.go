@@ -85,6 +85,9 @@ func (s samples) trace() (*Trace, error) {
 		slices.SortStableFunc(list, func(a, b Sample) int { return a.At.Compare(b.At) })
 		for j, b := range list[1:] {
 			if a := list[j]; a.At.Equal(b.At) && a.Replicas != b.Replicas {
+				if workload == "" {
+					return nil, fmt.Errorf(`the trace names no workload, yet has two values at %s: call the column of names "workload"`, a.At.Format(time.RFC3339))
+				}
 				return nil, fmt.Errorf("workload %q has both %d and %d replicas at %s: keep one value per workload and time",
 					workload, a.Replicas, b.Replicas, a.At.Format(time.RFC3339))
 			}

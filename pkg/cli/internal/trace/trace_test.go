@@ -29,6 +29,10 @@ func spellings() map[string]string {
 		"wide":             "\"Time\",\"shop/web\"\n1772438400000,3\n1772438430000,\n1772438460000,5\n1772438520000,5\n",
 		"offsets":          "time,shop/web\n2026-03-02 09:00+01:00,3\n2026-03-02T13:31:00+0530,5\n2026/03/02 08:02:00,5\n",
 		"Prometheus":       `{"status":"success","data":{"resultType":"matrix","result":` + series + `}}`,
+		"Grafana's legend": `"Time","kube_replicas{job=""a,b"", namespace=""shop"", workload=""web""}"` + "\n1772438400000,3\n1772438410000,null\n1772438420000,undefined\n1772438430000,NaN\n1772438460000,5\n1772438520000,5\n",
+		"no zeros":         "time,shop/web\n2026/3/2 8:00,3\n2026-3-2 8:01:00 AM,5\n2026-03-02 08:02:00 UTC,5\n",
+		"dots":             "time;shop/web\n02.03.2026 08:00;3\n2.3.2026 08:01;5\n02.03.2026 08:02:00;5\n",
+		"exponents":        "time,shop/web\n1.7724384e+09,3\n1.77243846E+12,5\n1772438520,5\n",
 		"promtool":         series,
 	}
 }
@@ -52,11 +56,11 @@ func TestSpellings(t *testing.T) {
 }
 
 func TestZoneAppliesOnlyWhereNoneIsGiven(t *testing.T) {
-	got, err := Read(strings.NewReader("time,a\n2026-03-02 09:00,1\n2026-03-02T09:00:00Z,2\n"), time.FixedZone("", 3600))
+	got, err := Read(strings.NewReader("time,a\n2026-03-02 09:00,1\n2026-03-02 08:30 UTC,3\n2026-03-02T09:00:00Z,2\n"), time.FixedZone("", 3600))
 	if err != nil {
 		t.Fatal(err)
 	}
-	if got.Start.Hour() != 8 || got.End.Hour() != 9 {
+	if got.Start.Hour() != 8 || got.End.Hour() != 9 || got.Series[0].Samples[1].At.Hour() != 8 {
 		t.Errorf("the trace runs from %s to %s, want 08:00 to 09:00 UTC", got.Start, got.End)
 	}
 }
@@ -71,7 +75,10 @@ var refusals = map[string]string{
 	"time;a\n0;1.200\n":                    "fraction or thousands",
 	"time,a\n0,1,200\n":                    "3 fields",
 	"time,a\n0,-1\n":                       "outside 0 to",
-	"time,a\n0,NaN\n":                      "outside 0 to",
+	"time,a\n0,Inf\n":                      "outside 0 to",
+	"time,a\n1.77244E+12,1\n":              "lost its last digits",
+	"time,a\n202603020800,1\n":             "neither Unix seconds nor milliseconds",
+	"time,app,replicas\n0,a,1\n0,b,2\n":    `names no workload`,
 	"time,a\n0,2147483647\n":               "outside 0 to",
 	"time,a\n0,1\n0,2\n":                   "both 1 and 2",
 	"time,a\n0,1\n1772438400,2\n":          "366 days",
