@@ -2,7 +2,9 @@
 package migrate
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -13,7 +15,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"headroom.dev/headroom/apis/autoscaling/v1beta1"
 	"headroom.dev/headroom/apis/headroom/v1alpha1"
@@ -32,6 +36,9 @@ type Migration struct {
 	Notes []string
 	// Obsolete are the objects to delete once the buffer is Ready.
 	Obsolete []manifest.Key
+
+	// settings is the ConfigMap of the Deployment's cluster-proportional-autoscaler, if it has one.
+	settings string
 }
 
 // ConfigMaps finds a ConfigMap. It returns nil for one that does not exist.
@@ -56,7 +63,7 @@ func Find(objects *manifest.Objects, configMaps ConfigMaps) []*Migration {
 		}
 		m.followProportional(objects, configMaps)
 		m.followHPA(objects)
-		m.noteCronJobs(objects)
+		m.noteCronJobs(objects, configMaps)
 		found = append(found, m)
 	}
 	return found
@@ -69,9 +76,9 @@ func (m *Migration) note(format string, args ...any) {
 var (
 	// OpenShift's pause image is called pod, ose-pod or origin-pod.
 	pauseImage  = regexp.MustCompile(`(^|/)((\w+-)?pause(-\w+)?|(ose-|origin-)?pod(-rhel\d+)?)(:[\w.-]+)?(@.*)?$`)
-	shellPrefix = regexp.MustCompile(`^(\S*/)?(ba|a|da)?sh +-\w*c\s+`)
+	shellPrefix = regexp.MustCompile(`^(\S*/)?(ba|a|da)?sh +-\w*c\s+(--\s+)?`)
 	// idleStep is a command that does no work. A script of nothing else, that waits, is idle.
-	idleStep = regexp.MustCompile(`^(do\s+|exec\s+)*((\S*/)?(?P<wait>sleep\s+\S+|pause|tail\s+-f\s+/dev/null)|while\s+(true|:)|done|wait(\s+\S+)?|trap\s.*|echo\s[^>$\x60]*|)$`)
+	idleStep = regexp.MustCompile(`^((do|exec|while)\s+)*((\S*/)?(?P<wait>sleep\s+\S+|pause|pod|tail\s+-f\s+/dev/null)|true|:|done|wait(\s+\S+)?|trap\s.*|echo\s[^>$\x60]*|)$`)
 )
 
 func idle(pod *corev1.PodSpec) bool {
@@ -174,21 +181,53 @@ func (m *Migration) policy() *v1alpha1.BufferPolicySpec {
 }
 
 func (m *Migration) followHPA(objects *manifest.Objects) {
+	var by client.Object
 	for _, hpa := range manifest.All[*autoscalingv2.HorizontalPodAutoscaler](objects) {
 		if target := hpa.Spec.ScaleTargetRef; hpa.Namespace == m.From.Namespace && target.Kind == "Deployment" && target.Name == m.From.Name {
-			// An HPA leaves a target of no replicas alone.
-			m.policy().Replicas = max(1, *m.From.Spec.Replicas)
-			m.Buffer.Spec.Replicas = ptr.To[int32](0)
-			m.note("HorizontalPodAutoscaler %s sizes the Deployment. Set its scaleTargetRef, or that of its KEDA ScaledObject, to apiVersion %s, kind BufferPolicy, name %s. Only external and object metrics work there.",
-				hpa.Name, v1alpha1.GroupVersion, m.From.Name)
+			by = hpa
 		}
 	}
+	// Files have KEDA's ScaledObject, but not the HPA that it makes.
+	for _, u := range manifest.All[*unstructured.Unstructured](objects) {
+		target, _, _ := unstructured.NestedStringMap(u.Object, "spec", "scaleTargetRef")
+		if u.GetKind() == "ScaledObject" && u.GetNamespace() == m.From.Namespace && cmp.Or(target["kind"], "Deployment") == "Deployment" && target["name"] == m.From.Name {
+			by = u
+		}
+	}
+	if by == nil {
+		return
+	}
+	// An HPA leaves a target of no replicas alone.
+	m.policy().Replicas = max(1, *m.From.Spec.Replicas)
+	m.Buffer.Spec.Replicas = ptr.To[int32](0)
+	m.note("%s %s sizes the Deployment. Set its scaleTargetRef, or that of the ScaledObject that owns it, to apiVersion %s, kind BufferPolicy, name %s. Only external and object metrics work there.",
+		manifest.KeyOf(by).Kind, by.GetName(), v1alpha1.GroupVersion, m.From.Name)
 }
 
-func (m *Migration) noteCronJobs(objects *manifest.Objects) {
-	scales := regexp.MustCompile(`(?s)\b(scale|patch)\b.*[\s/]` + regexp.QuoteMeta(m.From.Name) + `([\s;"']|$)`)
+// noteCronJobs finds those that scale the Deployment or rewrite its autoscaler's settings.
+func (m *Migration) noteCronJobs(objects *manifest.Objects, configMaps ConfigMaps) {
+	names := regexp.QuoteMeta(m.From.Name)
+	if m.settings != "" {
+		names += "|" + regexp.QuoteMeta(m.settings)
+	}
+	changes := regexp.MustCompile(`\b(scale|patch|replace|apply)\b`)
+	mentions := regexp.MustCompile(`[\s/"'](` + names + `)([\s;"']|$)`)
 	for _, job := range manifest.All[*batchv1.CronJob](objects) {
-		if slices.ContainsFunc(job.Spec.JobTemplate.Spec.Template.Spec.Containers, func(c corev1.Container) bool { return scales.MatchString(commandLine(&c)) }) {
+		pod := &job.Spec.JobTemplate.Spec.Template.Spec
+		var script []string
+		for _, c := range pod.Containers {
+			script = append(script, commandLine(&c))
+		}
+		for _, v := range pod.Volumes {
+			if v.ConfigMap == nil || job.Namespace != m.From.Namespace {
+				continue
+			}
+			// A script that cannot be read costs only this hint.
+			if cm, _ := configMaps(job.Namespace, v.ConfigMap.Name); cm != nil {
+				script = slices.AppendSeq(script, maps.Values(cm.Data))
+			}
+		}
+		if all := strings.Join(script, "\n"); changes.MatchString(all) && mentions.MatchString(all) {
 			m.note("CronJob %s/%s (%s) seems to resize the Deployment, and is not converted. Use a BufferPolicy's schedules instead.", job.Namespace, job.Name, job.Spec.Schedule)
 		}
 	}

@@ -57,7 +57,7 @@ func scalerOf(d *appsv1.Deployment, c *corev1.Container) scaler {
 }
 
 func (s scaler) targets(d *appsv1.Deployment) bool {
-	return s.namespace == d.Namespace && slices.Contains(strings.Split(strings.ToLower(s.target), ","), "deployment/"+d.Name)
+	return slices.Contains(strings.Split(strings.ToLower(s.target), ","), "deployment/"+d.Name)
 }
 
 func (s scaler) parameters(configMaps ConfigMaps) (p parameters, err error) {
@@ -85,6 +85,14 @@ func (m *Migration) followProportional(objects *manifest.Objects, configMaps Con
 			if !s.targets(m.From) {
 				continue
 			}
+			if s.namespace != m.From.Namespace {
+				// helm template leaves the namespace out of objects, but not out of arguments.
+				if d.Namespace == m.From.Namespace && manifest.Named[*appsv1.Deployment](objects, s.namespace, m.From.Name) == nil {
+					m.note("The cluster-proportional-autoscaler %s is not converted: it sizes a Deployment of this name in namespace %s. If that is this one, run migrate with -n %[2]s.", d.Name, s.namespace)
+				}
+				continue
+			}
+			m.settings = s.configMap
 			if !strings.Contains(s.target, ",") {
 				m.Obsolete = append(m.Obsolete, manifest.KeyOf(d))
 			}
@@ -111,7 +119,6 @@ func (m *Migration) convert(objects *manifest.Objects, s scaler, configMaps Conf
 		rule = p.ladder
 	}
 	line := rule(size)
-	request := m.chunk()
 	switch {
 	case line.perNode > 0 && size.nodes == 0 && line.perCore == 0:
 		return errors.New("it counts nodes, and the input has none to take a size from")
@@ -121,9 +128,11 @@ func (m *Migration) convert(objects *manifest.Objects, s scaler, configMaps Conf
 		m.note("The rule by nodes is converted at today's mean of %.3g cores a node.", size.cores/size.nodes)
 		line.perCore = max(line.perCore, line.perNode*size.nodes/size.cores)
 	}
-	percent := math.Ceil(100*line.perCore*request.Cpu().AsApproximateFloat64() - 1e-9)
+	cores, of := m.chunkCores(size)
+	share := 100 * line.perCore * cores
+	percent := math.Ceil(share - 1e-9)
 	switch {
-	case request.Cpu().IsZero():
+	case cores == 0:
 		return errors.New("the pods request no CPU, so they are no share of the cores")
 	case !(percent > 0 && percent <= 1000) || line.min < 0 || line.max != nil && *line.max < line.min:
 		return fmt.Errorf("its settings come to %v%% with a minimum of %d, which is no usable rule", percent, line.min)
@@ -135,8 +144,33 @@ func (m *Migration) convert(objects *manifest.Objects, s scaler, configMaps Conf
 	} else if p.Linear.PreventSinglePointFailure {
 		m.note("preventSinglePointFailure becomes a minimum of 2, also on a cluster of one node.")
 	}
-	m.note("The autoscaler kept about %v%% of the nodes' cores. proportional keeps %v%% of what real pods request, in whichever of CPU and memory needs more, which is less on a cluster that is not full.", percent, percent)
+	m.note("The autoscaler kept about %.3g%% of the nodes' %s. proportional keeps %v%% of what real pods request, in whichever of CPU and memory needs more, so it shrinks on a cluster that is not full.", share, of, percent)
+	if percent >= 1.5*share {
+		m.note("percent is a whole number, so this keeps up to %.3g times the room. Cap it with max.", percent/share)
+	}
+	if request := m.chunk(); size.memory == 0 && !request.Memory().IsZero() {
+		if perCPU := request.Memory().AsApproximateFloat64() / (1 << 30) / cores; perCPU < usualGiBPerCPU {
+			m.note("A chunk has %.2g GiB a CPU. Where pods request %d GiB a CPU, memory sets the count, at %.3g times the autoscaler's. Add the nodes to the input for a percent that allows for this.",
+				perCPU, usualGiBPerCPU, math.Round(10*usualGiBPerCPU/perCPU)/10)
+		}
+	}
 	return nil
+}
+
+// usualGiBPerCPU is the shape of general-purpose machines.
+const usualGiBPerCPU = 4
+
+// chunkCores is how many of the nodes' cores a chunk stands for, and in which resource. proportional
+// counts by the resource that needs more chunks, which is the one that a chunk has the smaller share of.
+func (m *Migration) chunkCores(size clusterSize) (cores float64, of string) {
+	request := m.chunk()
+	cores = request.Cpu().AsApproximateFloat64()
+	if size.memory > 0 && !request.Memory().IsZero() {
+		if byMemory := request.Memory().AsApproximateFloat64() / size.memory * size.cores; cores == 0 || byMemory < cores {
+			return byMemory, "memory"
+		}
+	}
+	return cores, "cores"
 }
 
 func (m *Migration) chunk() corev1.ResourceList {
@@ -145,13 +179,14 @@ func (m *Migration) chunk() corev1.ResourceList {
 	return resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})
 }
 
-type clusterSize struct{ nodes, cores float64 }
+type clusterSize struct{ nodes, cores, memory float64 }
 
 func sizeOf(objects *manifest.Objects, selector labels.Set) (size clusterSize) {
 	for _, node := range manifest.All[*corev1.Node](objects) {
 		if cores := node.Status.Allocatable.Cpu().AsApproximateFloat64(); cores > 0 && selector.AsSelector().Matches(labels.Set(node.Labels)) {
 			size.nodes++
 			size.cores += cores
+			size.memory += node.Status.Allocatable.Memory().AsApproximateFloat64()
 		}
 	}
 	return size
