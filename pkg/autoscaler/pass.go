@@ -46,7 +46,7 @@ func (l *loop) gather(ctx context.Context, now time.Time) *report.Pass {
 	return &report.Pass{Built: built, Active: l.stance.condition(), Input: plan.Input{
 		Now: now, Settings: l.policy.Settings, Groups: built.Groups, Sets: l.sets.List(), Quotas: l.quotas.List(), PDBs: pdbs,
 		Finished: l.finished, Owners: l.owners,
-		NoScaleUp: built.Unhealthy, NoScaleDown: cmp.Or(built.Unhealthy, l.updatePause()),
+		NoScaleUp: built.Unhealthy, NoScaleDown: cmp.Or(built.Unhealthy, built.Updating),
 		Previous: l.previous, Seed: uint64(l.lastOrder.UnixNano()),
 	}}
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/tools/cache"
@@ -62,7 +61,7 @@ func (l *loop) start(ctx context.Context) error {
 	l.world = &world{
 		namespace: namespace, managedNamespace: l.access.managedNamespace(),
 		reader: status, queue: watch.NewQueue(clock.RealClock{}, isDemand),
-		model: cluster.New(), updating: sets.New[string](),
+		model:   cluster.New(),
 		builder: nodegroup.NewBuilder(machineapi.API{Namespace: namespace}, l.access.clusterAPI),
 		records: store.NewGroups(status, l.writer), sets: store.NewSets(status, l.writer), quotas: quota.New(status, l.writer),
 	}

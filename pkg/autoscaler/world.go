@@ -2,8 +2,6 @@ package autoscaler
 
 import (
 	"context"
-	"maps"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -40,8 +38,6 @@ type world struct {
 	quotas  *quota.Quotas
 	owners  *owners.Cache
 
-	// updating are the nodes that OpenShift is giving a new MachineConfig.
-	updating sets.Set[string]
 	// finished are the bound pods that have gone since the last pass.
 	finished []*corev1.Pod
 	// demandSince is when the first demand since the last pass was seen.
@@ -111,38 +107,16 @@ func (w *world) apply(object client.Object, deleted bool) (changed bool) {
 		if deleted && object.Spec.NodeName != "" {
 			w.finished = append(w.finished, object)
 		}
-	case *corev1.Node:
-		changed = w.noteUpdate(object, deleted)
 	}
 	if w.policy.Observe(object, deleted) || w.quotas.Observe(object, deleted) {
 		return true
 	}
 	if deleted {
-		changed = w.model.Delete(object) || changed
+		changed = w.model.Delete(object)
 		return w.builder.Delete(object) || changed
 	}
-	changed = w.model.Set(object) || changed
+	changed = w.model.Set(object)
 	return w.builder.Set(object) || changed
-}
-
-func (w *world) noteUpdate(node *corev1.Node, deleted bool) (changed bool) {
-	updating := !deleted && nodegroup.Updating(node)
-	if updating == w.updating.Has(node.Name) {
-		return false
-	}
-	if updating {
-		w.updating.Insert(node.Name)
-	} else {
-		w.updating.Delete(node.Name)
-	}
-	return true
-}
-
-func (w *world) updatePause() *nodegroup.Block {
-	if len(w.updating) == 0 {
-		return nil
-	}
-	return nodegroup.UpdatePause(slices.Min(slices.Collect(maps.Keys(w.updating))))
 }
 
 // recoverFinished finds the consumers that ran to their end while no loop was watching.

@@ -35,6 +35,8 @@ type Result struct {
 	Problems []Problem
 	// Unhealthy is set while too many nodes are unready for any group to be resized.
 	Unhealthy *Block
+	// Updating is set while OpenShift is updating some node, and stops all scale-down.
+	Updating *Block
 	// Counts covers every node, and the machines of groups.
 	Counts Counts
 	// Wake is when time alone next changes the result. It is zero for never.

@@ -1,6 +1,7 @@
 package nodegroup
 
 import (
+	"cmp"
 	"fmt"
 
 	"headroom.dev/headroom/pkg/config"
@@ -57,14 +58,18 @@ func (c Counts) describeUnready() string {
 	return fmt.Sprintf("%d of %d nodes are unready", c.Unready, c.Registered)
 }
 
-// judgeCluster counts the nodes that are in no group, and applies the cluster's health gate.
+// judgeCluster counts the nodes that are in no group, and applies the cluster's gates.
 func (p *pass) judgeCluster() {
-	counts := &p.result.Counts
+	counts, updating := &p.result.Counts, ""
 	for _, n := range p.nodes {
-		if n.object == nil || n.pass == p.builds {
+		if n.object == nil {
 			continue
 		}
+		if n.updating && (!n.lapsed || p.before(n.since.Add(longestReboot))) {
+			updating = min(cmp.Or(updating, n.name), n.name)
+		}
 		switch {
+		case n.pass == p.builds:
 		case p.isReady(n) && n.startupTaint(&p.Settings) == "":
 			counts.count(Running, n)
 		case !n.lapsed && p.before(n.object.CreationTimestamp.Add(p.Settings.Groups.MaxProvisionTime)):
@@ -72,6 +77,9 @@ func (p *pass) judgeCluster() {
 		default:
 			counts.count(Unready, n)
 		}
+	}
+	if updating != "" {
+		p.result.Updating = UpdatePause(updating)
 	}
 	if counts.unhealthy(p.Settings.Health) {
 		p.result.Unhealthy = &Block{Reason: ReasonClusterUnhealthy, Message: counts.describeUnready()}

@@ -156,6 +156,26 @@ func TestHealthGates(t *testing.T) {
 	}
 }
 
+func TestAnUpdatePausesScaleDownUnlessItsNodeIsLost(t *testing.T) {
+	r := newRig(t)
+	_, n := r.machine(machineSet("manual", nil), "1")
+	r.set(n)
+	r.wait(24 * time.Hour)
+	equal(t, "the pause before the update", r.build().Updating, nil)
+	n.Annotations = pairs{"machineconfiguration.openshift.io/state": "Working"}
+	equal(t, "whether the update is a change", r.set(n), true)
+	equal(t, "the pause during the drain", reasonOf(r.build().Updating), "NodeUpdateInProgress")
+
+	n.Status.Conditions[0] = corev1.NodeCondition{
+		Type: corev1.NodeReady, Status: corev1.ConditionUnknown, Reason: "NodeStatusUnknown", LastTransitionTime: metav1.NewTime(r.in.Now),
+	}
+	r.set(n)
+	equal(t, "the pause during the reboot", reasonOf(r.build().Updating), "NodeUpdateInProgress")
+	equal(t, "the wake time", r.result.Wake, r.in.Now.Add(time.Hour))
+	r.wait(time.Hour)
+	equal(t, "the pause for a node that never came back", r.build().Updating, nil)
+}
+
 func TestMarks(t *testing.T) {
 	for value, want := range map[string]nodegroup.Mark{"": nodegroup.Unmarked, "headroom/2026": nodegroup.MarkedByUs, "true": nodegroup.MarkedByOther} {
 		set := machineSet("a", nil)

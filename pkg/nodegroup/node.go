@@ -75,6 +75,8 @@ type facts struct {
 	// sized is true if the node says how much CPU and memory it has.
 	sized   bool
 	tainted bool
+	// updating is true while OpenShift gives the node a new MachineConfig.
+	updating bool
 }
 
 func factsOf(n *corev1.Node) facts {
@@ -83,6 +85,7 @@ func factsOf(n *corev1.Node) facts {
 	size := n.Status.Allocatable
 	f := facts{showsGPU: GPUIn(size) != "", sized: size.Cpu().Sign() > 0 && size.Memory().Sign() > 0, tainted: len(n.Spec.Taints) > 0}
 	_, f.accelerator = n.Labels[AcceleratorLabel]
+	f.updating = Updating(n)
 	impaired := false
 	for i := range n.Status.Conditions {
 		c := &n.Status.Conditions[i]

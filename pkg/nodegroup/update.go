@@ -1,6 +1,14 @@
 package nodegroup
 
-import corev1 "k8s.io/api/core/v1"
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// longestReboot allows for bare metal. A node that never returns says Working for ever, and would
+// stop every removal, its own included.
+const longestReboot = time.Hour
 
 // The annotations through which OpenShift's machine-config operator updates a node.
 const (
