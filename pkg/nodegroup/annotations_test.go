@@ -208,6 +208,14 @@ func TestAuthoritativeAPI(t *testing.T) {
 	}
 }
 
+func TestAMachineAutoscalerIsToldThatItsSetHasMigrated(t *testing.T) {
+	set := machineSet("a", nil)
+	set.Spec.AuthoritativeAPI, set.Status.AuthoritativeAPI = "ClusterAPI", "ClusterAPI"
+	r := newRig(t, set)
+	r.apply(autoscaler("x", "a", 1, 3, ""))
+	r.wantProblem("MachineAutoscaler/openshift-machine-api/x: it has no effect")
+}
+
 func FuzzAnnotations(f *testing.F) {
 	keys := []string{
 		minSize, maxSize, mapi + "vCPU", mapi + "memoryMb", mapi + "GPU", mapi + "maxPods", "headroom.dev/price-per-hour",

@@ -128,6 +128,8 @@ type Member struct {
 	// Labels and Taints are to be copied to the node.
 	Labels map[string]string
 	Taints []corev1.Taint
+	// InitialTaints are put on the node once, for something else to remove.
+	InitialTaints []corev1.Taint
 
 	Deleting bool
 	// Failure is set once the machine will not become, or no longer is, a working node.

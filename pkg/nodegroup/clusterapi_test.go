@@ -3,6 +3,7 @@ package nodegroup_test
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -84,6 +85,28 @@ func TestClusterAPIFailures(t *testing.T) {
 			t.Errorf("%s %s gave %s %q, want %q", c.version, c.status, m.State, m.Error, c.want)
 		}
 	}
+}
+
+func TestANodeIsGivenTimeToLoseItsInitialTaints(t *testing.T) {
+	r := newRig(t)
+	r.apply(infraTemplate)
+	r.apply(capiObject("v1beta2", "MachineSet", "db", "one", 1, bounded))
+	join := func(name string) {
+		r.apply(fmt.Sprintf(`{apiVersion: cluster.x-k8s.io/v1beta2, kind: Machine, metadata: {namespace: fleet, name: %[1]s, creationTimestamp: %[2]q,
+  labels: {cluster.x-k8s.io/set-name: db}}, spec: {taints: [{key: once, effect: NoSchedule, propagation: OnInitialization}]}, status: {nodeRef: {name: %[1]s}}}`,
+			name, r.in.Now.Format(time.RFC3339)))
+		r.build()
+		r.apply(`{apiVersion: v1, kind: Node, metadata: {name: ` + name + `}, spec: {taints: [{key: once, effect: NoSchedule}]},
+  status: {allocatable: {cpu: 7, memory: 7Gi, amd.com/gpu: 1}, conditions: [{type: Ready, status: "True"}]}}`)
+	}
+	join("first")
+	r.wantStates(booting)
+	equal(t, "the taints", taintsOf(r.group().Template.Node), "db:NoSchedule")
+
+	r.in.Now = r.result.Wake
+	equal(t, "the taints if nothing removes it", taintsOf(r.group().Template.Node), "db:NoSchedule once:NoSchedule")
+	join("second")
+	r.wantStates(running, running)
 }
 
 func TestClusterAPIFilters(t *testing.T) {

@@ -204,7 +204,7 @@ func (l *lesson) undelivered() []string {
 		check(a.draDriver, newest.node.hasDriver(a.draDriver))
 	}
 	slices.Sort(broken)
-	return broken
+	return slices.Compact(broken)
 }
 
 func driversOf(n *node) []storagev1.CSINodeDriver {

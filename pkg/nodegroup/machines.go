@@ -218,6 +218,11 @@ func (s *survey) complete(m *member, n *node) bool {
 			return false
 		}
 	}
+	for _, taint := range m.InitialTaints {
+		if hasTaint(n.object.Spec.Taints, taint) && !hasTaint(s.learned.Taints, taint) {
+			return false
+		}
+	}
 	return !s.isCurrent(m) || s.hasTemplateLabels(labels) && s.hasLearnedDrivers(n)
 }
 

@@ -352,6 +352,15 @@ func TestAPromisedGPUThatNeverShowsIsWithdrawn(t *testing.T) {
 	r.wantProblem("did not get the promised nvidia.com/gpu")
 }
 
+// The API server refuses a NodeGroup that lists a name twice.
+func TestALabelAndAGPUOfOneNameAreWithdrawnOnce(t *testing.T) {
+	set := machineSet("a", pairs{mapi + "GPU": "1", capacity + "labels": gpu + "=true"})
+	r := newRig(t, set)
+	r.boot(set, "1", nil)
+	r.wait(15 * time.Minute)
+	equal(t, "what was not delivered", fmt.Sprint(r.group().Learned.Undelivered), "[nvidia.com/gpu]")
+}
+
 func TestDevicesAndAttachLimits(t *testing.T) {
 	set := machineSet("a", pairs{mapi + "GPU": "2", capacity + "dra-driver": "accel.example.com", capacity + "csi-driver": "ebs=25, nfs=0"})
 	r := newRig(t, set)

@@ -83,9 +83,10 @@ func (API) Member(obj runtime.Object) *nodegroup.Member {
 		Namespace: machine.Namespace, Name: machine.Name, UID: machine.UID, Created: machine.CreationTimestamp.Time,
 		Set:  nodegroup.OwningSet(machine, clusterv1.MachineSetNameLabel),
 		Node: machine.Status.NodeRef.Name, ProviderID: machine.Spec.ProviderID,
-		Labels: nodeLabels(machine.Labels), Taints: nodeTaints(machine.Spec.Taints),
+		Labels:   nodeLabels(machine.Labels),
 		Deleting: machine.DeletionTimestamp != nil, Failure: failureOf(machine),
 	}
+	m.Taints, m.InitialTaints = nodeTaints(machine.Spec.Taints)
 	if value, marked := machine.Annotations[clusterv1.DeleteMachineAnnotation]; marked {
 		m.Mark = nodegroup.MarkOf(value)
 	}
@@ -147,15 +148,17 @@ func nodeLabels(labels map[string]string) map[string]string {
 	return copied
 }
 
-// nodeTaints leaves out the taints that are set only once, for something else to remove.
-func nodeTaints(taints []clusterv1.MachineTaint) []corev1.Taint {
-	var lasting []corev1.Taint
+// nodeTaints sets apart the taints that are set only once, for something else to remove.
+func nodeTaints(taints []clusterv1.MachineTaint) (lasting, initial []corev1.Taint) {
 	for _, t := range taints {
-		if t.Propagation != clusterv1.MachineTaintPropagationOnInitialization {
-			lasting = append(lasting, corev1.Taint{Key: t.Key, Value: t.Value, Effect: t.Effect})
+		taint := corev1.Taint{Key: t.Key, Value: t.Value, Effect: t.Effect}
+		if t.Propagation == clusterv1.MachineTaintPropagationOnInitialization {
+			initial = append(initial, taint)
+		} else {
+			lasting = append(lasting, taint)
 		}
 	}
-	return lasting
+	return lasting, initial
 }
 
 // Claim implements nodegroup.API.

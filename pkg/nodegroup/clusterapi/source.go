@@ -137,7 +137,8 @@ func (b built) newPool() *nodegroup.Pool {
 	p := nodegroup.NewPool(sc.ref, sc.object, ptr.Deref(sc.replicas, 0), capacityOf(b.template))
 	p.Shape, p.KubeletTaints = sc.shape(), true
 	p.TemplateKind = schema.GroupKind{Group: infra.group, Kind: infra.kind}
-	p.Labels, p.Taints = nodeLabels(sc.template.Labels), nodeTaints(sc.template.Spec.Taints)
+	p.Labels = nodeLabels(sc.template.Labels)
+	p.Taints, _ = nodeTaints(sc.template.Spec.Taints)
 	p.Guesses = guessesOf(b.template, sc.template.Spec.FailureDomain)
 	if sc.ref.Kind == setKind {
 		p.Sets = map[string]string{sc.ref.Name: ""}

@@ -88,7 +88,7 @@ func (s *source) Pools() ([]*nodegroup.Pool, []nodegroup.Problem) {
 	claims, s.problems = resolve(slices.Collect(maps.Values(s.autoscalers)), s.sets)
 	built := make(map[inputs]*nodegroup.Pool, len(s.sets))
 	for key, set := range s.sets {
-		if set.Spec.AuthoritativeAPI == machinev1.MachineAuthorityClusterAPI && authority(set) == machinev1.MachineAuthorityClusterAPI {
+		if migrated(set) {
 			continue
 		}
 		in := inputs{set: set, bounds: claims[key], released: s.released(set)}
@@ -119,6 +119,10 @@ func authority(set *machinev1.MachineSet) machinev1.MachineAuthority {
 	return cmp.Or(set.Status.AuthoritativeAPI, set.Spec.AuthoritativeAPI, machinev1.MachineAuthorityMachineAPI)
 }
 
+func migrated(set *machinev1.MachineSet) bool {
+	return set.Spec.AuthoritativeAPI == machinev1.MachineAuthorityClusterAPI && authority(set) == machinev1.MachineAuthorityClusterAPI
+}
+
 // resolve finds the MachineAutoscaler in force for each MachineSet: the one that the set's
 // annotation names, else the oldest.
 func resolve(autoscalers []*autoscaler, sets map[client.ObjectKey]*machinev1.MachineSet) (map[client.ObjectKey]*autoscaler, []nodegroup.Problem) {
@@ -144,7 +148,10 @@ func resolve(autoscalers []*autoscaler, sets map[client.ObjectKey]*machinev1.Mac
 		case claims[target] != nil:
 			problems = append(problems, problemWith(ma, reasonTaken, fmt.Sprintf("MachineSet %s already has MachineAutoscaler %s", target, claims[target].Name)))
 		default:
-			claims[target] = ma
+			if claims[target] = ma; migrated(sets[target]) {
+				problems = append(problems, problemWith(ma, reasonNoTarget, fmt.Sprintf(
+					"it has no effect, as Cluster API manages MachineSet %s; its bounds are the cluster.x-k8s.io annotations of its twin", target)))
+			}
 		}
 	}
 	return claims, problems
