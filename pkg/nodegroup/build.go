@@ -65,6 +65,7 @@ type memo struct {
 	pass    uint64
 	pool    *Pool
 	learned *v1alpha1.LearnedShape
+	lacked  lacked
 	// evidence and basis are what learned and template were made from.
 	evidence evidence
 	basis    basis
@@ -138,7 +139,7 @@ func (p *pass) group(pool apiPool) *Group {
 	}
 	m := p.memos[g.ID]
 	if m == nil {
-		m = &memo{pass: p.builds, learned: p.Learned[g.ID]}
+		m = &memo{pass: p.builds, learned: p.Learned[g.ID], lacked: lacked{}}
 		p.memos[g.ID] = m
 	}
 	if m.pool != pool.Pool {

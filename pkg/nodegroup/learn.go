@@ -51,6 +51,24 @@ type lesson struct {
 	known    *v1alpha1.LearnedShape
 	from     witnesses
 	varying  sets.Set[string]
+	lacked   lacked
+}
+
+// lacked has, for each trait, when the newest machine that was seen without it was created.
+type lacked map[string]time.Time
+
+func (l lacked) note(name string, w witness) {
+	if !w.Created.Before(l[name]) {
+		l[name] = w.Created
+	}
+}
+
+// regained reports whether witnesses that have a trait outweigh the node that lacked it. Older ones
+// do not: nodes that were labelled by hand would buy another each time that the last was removed.
+func (l *lesson) regained(name string) bool {
+	newest := l.from[0]
+	since, seen := l.lacked[name]
+	return isAutomatic(name) || seen && !newest.Created.Before(since) || !seen && newest.watched
 }
 
 func (l *lesson) shape(pods overhead) *v1alpha1.LearnedShape {
@@ -81,9 +99,10 @@ func (l *lesson) shape(pods overhead) *v1alpha1.LearnedShape {
 // shared reports whether all witnesses have a trait. One that they once differed in is remembered,
 // so that it does not come back when the odd node is the only one left.
 func (l *lesson) shared(name string, has func(*corev1.Node) bool) bool {
-	if slices.ContainsFunc(l.from, func(w witness) bool { return !has(w.node.object) }) {
+	if i := slices.IndexFunc(l.from, func(w witness) bool { return !has(w.node.object) }); i >= 0 {
 		l.varying.Insert(name)
-	} else if len(l.from) > 1 {
+		l.lacked.note(name, l.from[i])
+	} else if len(l.from) > 1 && l.regained(name) {
 		l.varying.Delete(name)
 	}
 	return !l.varying.Has(name)
@@ -179,13 +198,16 @@ func (l *lesson) taints() (proven, unproven []corev1.Taint) {
 }
 
 // undelivered names the promises that the newest node broke. A node from before a promise was made
-// can redeem it, but not break it, except by being of another architecture.
+// cannot break it, except by being of another architecture.
 func (l *lesson) undelivered() []string {
 	newest, a := l.from[0], &l.pool.annotated
 	bound := !newest.Created.Before(l.known.Promises.Since.Time)
 	var broken []string
 	check := func(name string, kept bool) {
-		if !kept && (bound || slices.Contains(l.known.Undelivered, name)) {
+		if !kept {
+			l.lacked.note(name, newest)
+		}
+		if !kept && bound || slices.Contains(l.known.Undelivered, name) && (!kept || !l.regained(name)) {
 			broken = append(broken, name)
 		}
 	}

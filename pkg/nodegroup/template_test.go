@@ -274,6 +274,35 @@ func TestOneOffsDoNotLeakIn(t *testing.T) {
 	equal(t, "the trial", template.Trial, nil)
 }
 
+func TestOlderNodesDoNotBringBackALabelThatANewOneLacked(t *testing.T) {
+	for name, annotations := range map[string]pairs{"learned": nil, "promised": {capacity + "labels": "disk=ssd"}} {
+		t.Run(name, func(t *testing.T) {
+			set := machineSet("a", annotations)
+			r := newRig(t, set)
+			label := func() string { return r.group().Template.Node.Labels["disk"] }
+			for i := range 2 {
+				_, n := r.boot(set, fmt.Sprint(i), nil)
+				r.wait(time.Hour)
+				r.build()
+				n.Labels["disk"] = "ssd"
+				r.set(n)
+			}
+			equal(t, "the label once every node was given it", label(), "ssd")
+
+			m, n := r.boot(set, "bought", nil)
+			r.wait(10 * time.Minute)
+			equal(t, "the label that a new node lacks", label(), "")
+			r.remove(m, n)
+			equal(t, "the label once that node is removed", label(), "")
+			r.restart()
+			equal(t, "the label after a restart", label(), "")
+
+			r.boot(set, "labelled", func(n *corev1.Node) { n.Labels["disk"] = "ssd" })
+			equal(t, "the label once a new node has it", label(), "ssd")
+		})
+	}
+}
+
 func TestATaintThatNodesComeWithIsLearned(t *testing.T) {
 	set := machineSet("a", nil)
 	r := newRig(t, set)

@@ -108,7 +108,7 @@ func (p *pass) learn(m *memo, from witnesses) bool {
 	if m.evidence = e; unchanged || len(from) == 0 {
 		return false
 	}
-	l := lesson{pool: m.pool, settings: &p.Settings, known: m.learned, from: from}
+	l := lesson{pool: m.pool, settings: &p.Settings, known: m.learned, from: from, lacked: m.lacked}
 	learned := l.shape(e.overhead)
 	if same(learned, m.learned) {
 		return false
