@@ -44,6 +44,15 @@ func TestExplain(t *testing.T) {
 	}
 }
 
+func TestExplainSaysThatAPolicyIsRefused(t *testing.T) {
+	input := group{name: "a", max: 2, cpu: "4"}.String() + podTemplate(cpu("1")) + buffer("b", ofTemplate+"replicas: 1") +
+		policy(`schedules: [{cron: "0 88 * * *", duration: 1h, replicas: 8}]`)
+	got := mustRun(t, input, append(strings.Fields("explain buffer b"), offline...)...)
+	if wantText(t, got, `BufferPolicy p is not accepted: schedules[0]: cron "0 88 * * *"`); strings.Contains(got, "applies") {
+		t.Errorf("the policy is said to apply:\n%s", got)
+	}
+}
+
 func TestCompletionOffersTheKinds(t *testing.T) {
 	if got := mustRun(t, "", "__complete", "explain", "b"); !strings.HasPrefix(got, "buffer\n:") {
 		t.Errorf("got %q", got)

@@ -214,7 +214,8 @@ func TestPlanOutput(t *testing.T) {
 
 func TestPlanWarnsOfWhatItAssumes(t *testing.T) {
 	for input, want := range map[string]string{
-		deployment("web", 1, cpu("1")): "there is no node group",
+		deployment("web", 1, cpu("1")):    "there is no node group",
+		replicas("web", cpu("1"), "typo"): "standard input:1: Pod default/web-0 is on node typo, which is not in the files",
 		group{name: "a", booting: 1, max: 2, cpu: "4"}.String() + object("v1", "Node", "other", "status: {capacity: {cpu: 4}}"): "its replicas count as booting",
 		group{name: "a", max: 2, cpu: "four"}.String():                                                                "standard input:1: MachineSet",
 		object("v1", "Pod", "p", "spec: {volumes: [{name: v, persistentVolumeClaim: {claimName: c}}], "+cpu("1")+"}"): "taken to fit any node",

@@ -118,6 +118,12 @@ func TestReplayWarnsOfWhatSkewsIt(t *testing.T) {
 	}
 }
 
+func TestReplayWarnsThatAPolicyChangesNoWorkload(t *testing.T) {
+	larger := writeFile(t, "p.yaml", deployment("web", 1, cpu("4")))
+	_, stderr, _ := run(t, twoPerNode, "replay", "-f", "-", "--trace", writeFile(t, "t.csv", burst), "--report=", "--sweep=", "--policy", larger)
+	wantText(t, stderr, "p.yaml:1: Deployment default/web is ignored")
+}
+
 func TestReplayRefusesBadInput(t *testing.T) {
 	trace := writeFile(t, "t.csv", burst)
 	for want, args := range map[string][]string{

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -211,7 +212,12 @@ func (e *Explanation) declared(ctx context.Context, o *snapshot.Outcome) {
 		}
 	}
 	for _, p := range o.Resolved.Policies {
-		if e.Kind == v1alpha1.SourceCapacityBuffer && p.Namespace == e.Namespace && p.Spec.BufferRef.Name == e.Name && p.Status.Source != "" {
+		if e.Kind != v1alpha1.SourceCapacityBuffer || p.Namespace != e.Namespace || p.Spec.BufferRef.Name != e.Name {
+			continue
+		}
+		if c := meta.FindStatusCondition(p.Status.Conditions, v1alpha1.ConditionAccepted); c != nil && c.Status == metav1.ConditionFalse {
+			e.note("BufferPolicy %s is not accepted: %s.", p.Name, c.Message)
+		} else if p.Status.Source != "" {
 			e.note("BufferPolicy %s applies, and its source %s sets the target.", p.Name, p.Status.Source)
 			if next := p.Status.NextChange; next != nil {
 				e.note("Its schedules next ask for %d at %s.", next.Replicas, next.Time.UTC().Format(time.RFC3339))

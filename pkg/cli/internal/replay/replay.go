@@ -77,6 +77,11 @@ func Run(ctx context.Context, s *snapshot.Snapshot, opts Options) (*Report, erro
 		if err := policy.Add(fork.Objects); err != nil {
 			return nil, err
 		}
+		for _, w := range workloads {
+			if obj := fork.Objects.Get(manifest.KeyOf(w.object)); obj != w.object {
+				s.Warn(fork.Objects.Describe(obj) + " is ignored: every policy replays the workloads given with -f")
+			}
+		}
 		addNamedBuffers(fork.Objects, given)
 		w, err := newWorld(ctx, fork, workloads, opts)
 		if err != nil {

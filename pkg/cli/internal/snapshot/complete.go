@@ -36,6 +36,7 @@ func (s *Snapshot) Complete() {
 	for _, pod := range manifest.All[*corev1.Pod](s.Objects) {
 		s.completePod(pod)
 	}
+	s.warnOfStrayPods()
 	s.addDaemonPods()
 	s.addMissingReplicas()
 	s.completeBudgets()
@@ -103,6 +104,16 @@ func (s *Snapshot) completePod(pod *corev1.Pod) {
 		pod.Status.Phase = corev1.PodRunning
 		if _, ready := podutil.GetPodCondition(&pod.Status, corev1.PodReady); ready == nil {
 			pod.Status.Conditions = append(pod.Status.Conditions, running...)
+		}
+	}
+}
+
+// warnOfStrayPods points at a misspelled node name, or at files that leave the nodes out.
+func (s *Snapshot) warnOfStrayPods() {
+	for _, pod := range manifest.All[*corev1.Pod](s.Objects) {
+		if node := pod.Spec.NodeName; s.Cluster == nil && node != "" && active(pod) && manifest.Named[*corev1.Node](s.Objects, "", node) == nil {
+			s.Warn(fmt.Sprintf("%s is on node %s, which is not in the files: such pods take no room", s.Objects.Describe(pod), node))
+			return
 		}
 	}
 }

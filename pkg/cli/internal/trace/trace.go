@@ -88,7 +88,7 @@ func (s samples) trace() (*Trace, error) {
 				if workload == "" {
 					return nil, fmt.Errorf(`the trace names no workload, yet has two values at %s: call the column of names "workload"`, a.At.Format(time.RFC3339))
 				}
-				return nil, fmt.Errorf("workload %q has both %d and %d replicas at %s: keep one value per workload and time",
+				return nil, fmt.Errorf("workload %q has both %d and %d replicas at %s: keep one value per workload and time, or export in UTC if the clocks went back then",
 					workload, a.Replicas, b.Replicas, a.At.Format(time.RFC3339))
 			}
 		}
