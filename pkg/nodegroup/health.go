@@ -79,7 +79,7 @@ func (p *pass) judgeCluster() {
 		}
 	}
 	if updating != "" {
-		p.result.Updating = UpdatePause(updating)
+		p.result.Updating = updatePause(updating)
 	}
 	if counts.unhealthy(p.Settings.Health) {
 		p.result.Unhealthy = &Block{Reason: ReasonClusterUnhealthy, Message: counts.describeUnready()}

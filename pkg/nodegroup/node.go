@@ -85,7 +85,7 @@ func factsOf(n *corev1.Node) facts {
 	size := n.Status.Allocatable
 	f := facts{showsGPU: GPUIn(size) != "", sized: size.Cpu().Sign() > 0 && size.Memory().Sign() > 0, tainted: len(n.Spec.Taints) > 0}
 	_, f.accelerator = n.Labels[AcceleratorLabel]
-	f.updating = Updating(n)
+	f.updating = isUpdating(n)
 	impaired := false
 	for i := range n.Status.Conditions {
 		c := &n.Status.Conditions[i]

@@ -17,16 +17,16 @@ const (
 	configStateAnnotation   = "machineconfiguration.openshift.io/state"
 )
 
-// Updating reports whether OpenShift is updating a node, or is about to.
-func Updating(node *corev1.Node) bool {
+// isUpdating reports whether OpenShift is updating a node, or is about to.
+func isUpdating(node *corev1.Node) bool {
 	state := node.Annotations[configStateAnnotation]
 	behind := node.Annotations[currentConfigAnnotation] != node.Annotations[desiredConfigAnnotation]
 	// An update that has failed waits for a person, perhaps for weeks.
 	return state == "Working" || behind && state != "Degraded" && state != "Unreconcilable"
 }
 
-// UpdatePause stops scale-down while OpenShift drains nodes itself. Both would draw on the same PDBs
+// updatePause stops scale-down while OpenShift drains nodes itself. Both would draw on the same PDBs
 // and spare room, and each would move pods onto the other's next node.
-func UpdatePause(node string) *Block {
+func updatePause(node string) *Block {
 	return &Block{Reason: "NodeUpdateInProgress", Message: "OpenShift is updating the MachineConfig of node " + node}
 }

@@ -2,6 +2,7 @@
 package snapshot
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -140,12 +141,7 @@ func (s *Snapshot) buildGroups(p *Pass, builder *nodegroup.Builder) {
 	if s.Cluster == nil {
 		s.warnOfAbsentNodes(built.Groups)
 	}
-	p.Input.Groups, p.Input.NoScaleUp, p.Input.NoScaleDown = built.Groups, built.Unhealthy, built.Unhealthy
-	for _, node := range p.Model.Nodes() {
-		if p.Input.NoScaleDown == nil && nodegroup.Updating(node.Object()) {
-			p.Input.NoScaleDown = nodegroup.UpdatePause(node.Name)
-		}
-	}
+	p.Input.Groups, p.Input.NoScaleUp, p.Input.NoScaleDown = built.Groups, built.Unhealthy, cmp.Or(built.Unhealthy, built.Updating)
 	record.Apply(&p.Input, stored)
 }
 
