@@ -22,6 +22,8 @@ type candidate struct {
 	// since is when the node became unneeded, and wait how long it must stay so.
 	since time.Time
 	wait  time.Duration
+	// grew is when its group last grew. What a swap of this very node orders does not count.
+	grew time.Time
 	// pods are those to evict. They are listed on first use.
 	pods []*cluster.Pod
 }
@@ -114,7 +116,10 @@ func heldBy(d *set) (reason, message string) {
 // appraise returns nil for a node that is busy enough to stay.
 func (s *pass) appraise(st *site, givenBack bool) *candidate {
 	options, consolidation := st.group.Options, s.Settings.Consolidation
-	c := candidate{site: st, since: s.Now, wait: options.UnneededTime}
+	c := candidate{site: st, since: s.Now, wait: options.UnneededTime, grew: st.group.LastScaleUp}
+	if st.group.added > 0 {
+		c.grew = s.Now
+	}
 	var threshold float64
 	var idle bool
 	c.utilization, threshold, idle = s.utilization(st)

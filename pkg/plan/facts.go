@@ -16,6 +16,8 @@ type facts struct {
 	capacity, allocatable size
 	// protected is true if the node's own annotations forbid its removal.
 	protected bool
+	// doomed is true if the node goes whatever Headroom does.
+	doomed bool
 	// virtual is true for a virtual kubelet, which counts towards no limit.
 	virtual bool
 }
@@ -28,11 +30,19 @@ func sizeOf(list corev1.ResourceList) size {
 }
 
 func factsOf(node *corev1.Node) facts {
-	return facts{
-		object: node, state: stateOf(node), capacity: sizeOf(node.Status.Capacity), allocatable: sizeOf(node.Status.Allocatable),
+	f := facts{
+		object: node, state: unready, capacity: sizeOf(node.Status.Capacity), allocatable: sizeOf(node.Status.Allocatable),
 		protected: node.Annotations[scaleDownDisabledAnnotation] == "true" || node.Annotations[doNotDisruptAnnotation] == "true",
 		virtual:   node.Labels["type"] == "virtual-kubelet",
+		doomed:    node.DeletionTimestamp != nil || hasCondition(node, terminating),
 	}
+	switch {
+	case f.doomed || slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == deletionTaint }):
+		f.state = leaving
+	case hasCondition(node, corev1.NodeReady):
+		f.state = ready
+	}
+	return f
 }
 
 // readFacts reads the objects that are not where they were in the last pass. A changed node is a new object.
@@ -47,19 +57,6 @@ func (p *Planner) readFacts(nodes []*cluster.Node) {
 	}
 }
 
-func stateOf(node *corev1.Node) siteState {
-	state := unready
-	for _, c := range node.Status.Conditions {
-		switch {
-		case c.Status != corev1.ConditionTrue:
-		case c.Type == terminating:
-			return leaving
-		case c.Type == corev1.NodeReady:
-			state = ready
-		}
-	}
-	if node.DeletionTimestamp != nil || slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == deletionTaint }) {
-		return leaving
-	}
-	return state
+func hasCondition(node *corev1.Node, kind corev1.NodeConditionType) bool {
+	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == kind && c.Status == corev1.ConditionTrue })
 }

@@ -53,8 +53,7 @@ func (s *pass) newGroup(from *nodegroup.Group) *group {
 		st.group, st.machine = g, machine
 		g.members = append(g.members, st)
 		switch {
-		case st.state == leaving:
-		case machine.State == nodegroup.Interrupted || machine.State == nodegroup.Deleting:
+		case st.state == leaving || st.doomed():
 			st.state = leaving
 		case machine.State == nodegroup.Booting:
 			st.state = starting

@@ -69,7 +69,7 @@ type Leaving struct {
 	Node string
 	// Drain is true if the node had pods to evict, so that it counts against disruption budgets.
 	Drain bool
-	// Replace is true if the removal was planned together with new nodes. The pods of other
-	// removals never earn a node: their Drain is reported as Stuck instead.
+	// Replace is true if the removal was planned together with new nodes. Its pods earn others while
+	// that still pays. Those of other removals never do: their Drain is reported as Stuck instead.
 	Replace bool
 }

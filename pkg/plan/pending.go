@@ -42,10 +42,11 @@ func (s *pass) readPods() {
 	s.pending = append(s.pending, s.claimsOf(pods)...)
 
 	for _, st := range s.real() {
-		if st.state == leaving {
+		// The deletion taint alone evicts nothing: it is what a drain that was called off leaves for a moment.
+		if st.state == leaving && (st.drain != nil || st.doomed()) {
 			claims := s.movingClaims(st, s.returning(st))
 			for _, c := range claims {
-				c.mayBuy = st.drain == nil || st.drain.Replace
+				c.mayBuy = st.doomed()
 			}
 			s.displaced = append(s.displaced, claims...)
 		}
@@ -158,11 +159,14 @@ func (s *pass) movingClaims(from *site, pods []*cluster.Pod) []*claim {
 	return claims
 }
 
-// byPrecedence orders real pods' claims. The pods of a drain that may not buy come last among their
+// optional reports whether the claim is for a drain that can be called off.
+func (c *claim) optional() bool { return c.role == moving && !c.mayBuy }
+
+// byPrecedence orders real pods' claims. The pods of an optional drain come last among their
 // priority: it is better to call that drain off than to buy a node for the others.
 func byPrecedence(a, b *claim) int {
 	optional := func(c *claim) int {
-		if c.role == moving && !c.mayBuy {
+		if c.optional() {
 			return 1
 		}
 		return 0
@@ -180,7 +184,9 @@ func (s *pass) servePods(claims []*claim) {
 		s.repack(claims)
 	}
 	for _, c := range claims {
-		s.takeHeldRoom(c)
+		if !c.optional() {
+			s.takeHeldRoom(c)
+		}
 	}
 	buying := filter(claims, func(c *claim) bool { return c.mayBuy })
 	s.buyInOrder(buying, func(a, b *claim) bool { return a.class.Priority == b.class.Priority })

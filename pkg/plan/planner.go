@@ -95,6 +95,7 @@ func (s *pass) serve() {
 	s.growToMinimum()
 	s.restoreHeld()
 	s.serveHeldAndPending()
+	s.resumeSwaps()
 	s.grantRequests()
 	s.keepSpare()
 	s.explainShortfalls()

@@ -84,7 +84,7 @@ func (s *shrinker) leastCost(c *candidate, growable []*group) float64 {
 	return least
 }
 
-func (s *shrinker) pays(before, after float64) bool {
+func (s *pass) pays(before, after float64) bool {
 	const tolerance = 1e-9
 	return after < before-tolerance && after <= before*(1-s.Settings.Consolidation.MinSavingsPercent/100)+tolerance
 }
@@ -140,4 +140,30 @@ func (s *shrinker) swap(together []*candidate) ([]*claim, bool) {
 		after += st.group.Price
 	}
 	return moves, s.pays(before, after)
+}
+
+// resumeSwaps buys again for the swaps under way that have lost their room, as when a machine fails.
+// If they would no longer pay it buys nothing, which leaves their drains stuck.
+func (s *pass) resumeSwaps() {
+	moves := filter(s.displaced, func(c *claim) bool { return c.optional() && c.from.drain.Replace && c.from.group != nil })
+	if !anyShort(moves) {
+		return
+	}
+	mark := s.model.Mark()
+	s.buy(moves)
+	old, fresh := map[*site]bool{}, map[*site]bool{}
+	var before, after float64
+	for _, c := range moves {
+		if !old[c.from] {
+			old[c.from], before = true, before+c.from.group.Price
+		}
+		for _, st := range sitesOf(c.spots) {
+			if !fresh[st] && st.group != nil && st.node.MovableCount() == 0 {
+				fresh[st], after = true, after+st.group.Price
+			}
+		}
+	}
+	if anyShort(moves) || !s.pays(before, after) {
+		s.model.Undo(mark)
+	}
 }

@@ -232,9 +232,9 @@ func TestADrainWaitsForRoomAndGivesUpWithoutIt(t *testing.T) {
 	wantScaleUps(t, p, "")
 	wantText(t, p.Drains[0].Stuck, "default/web-a-0-0 has nowhere to go")
 
-	w.Leaving[0].Replace = true
+	w.Leaving[0].Replace, w.Group("cheap", node4, 0, 5).Price = true, 0.5
 	p = w.Step()
-	wantScaleUps(t, p, "a 2->3")
+	wantScaleUps(t, p, "cheap 0->1")
 	wantEqual(t, "drain", p.Drains[0], plan.Drain{Node: "a-0"})
 }
 

@@ -175,12 +175,9 @@ func (s *shrinker) waiting(c *candidate) (reason, message string) {
 		}
 		return reason, "it may go at " + due.UTC().Format(time.RFC3339)
 	}
-	delays, grew := s.Settings.ScaleDown, c.group.LastScaleUp
-	if c.group.added > 0 {
-		grew = s.Now
-	}
+	delays := s.Settings.ScaleDown
 	switch {
-	case s.before(grew.Add(delays.DelayAfterAdd)):
+	case s.before(c.grew.Add(delays.DelayAfterAdd)):
 		return KeptCooldown, "its group grew less than delayAfterAdd ago"
 	case s.before(s.LastDelete.Add(delays.DelayAfterDelete)):
 		return KeptCooldown, "a node was removed less than delayAfterDelete ago"

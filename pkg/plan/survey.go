@@ -61,6 +61,11 @@ type site struct {
 
 func (st *site) toCome() bool { return st.state == upcoming || st.state == planned }
 
+// doomed reports whether the node goes whatever Headroom does.
+func (st *site) doomed() bool {
+	return st.facts.doomed || st.machine != nil && (st.machine.State == nodegroup.Interrupted || st.machine.State == nodegroup.Deleting)
+}
+
 // empty reports whether nothing but daemons is on the node or planned for it.
 func (st *site) empty() bool {
 	return st.node.MovableCount() == 0 && !slices.ContainsFunc(st.spots, (*spot).live)

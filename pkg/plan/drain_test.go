@@ -1,0 +1,87 @@
+package plan_test
+
+import (
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"headroom.dev/headroom/apis/headroom/v1alpha1"
+	"headroom.dev/headroom/pkg/config"
+	"headroom.dev/headroom/pkg/nodegroup"
+	"headroom.dev/headroom/pkg/plan"
+	"headroom.dev/headroom/test/builders"
+	"headroom.dev/headroom/test/world"
+)
+
+func closeNode(w *world.World, name string) {
+	w.EditNode(name, func(n *corev1.Node) {
+		n.Spec.Taints = append(n.Spec.Taints, corev1.Taint{Key: "ToBeDeletedByClusterAutoscaler", Effect: corev1.TaintEffectNoSchedule})
+	})
+}
+
+// The taint outlives the removal's place in Input.Leaving by a write and a watch event.
+func TestADrainThatIsCalledOffBuysNothing(t *testing.T) {
+	w := world.New(t)
+	w.Group("a", node4, 1, 5)
+	w.Pods(1, pod("web", "2").On("a-0"))
+	closeNode(w, "a-0")
+	wantScaleUps(t, w.Step(), "")
+}
+
+func TestANodeInterruptedDuringItsDrainIsReplaced(t *testing.T) {
+	w := world.New(t)
+	g := w.Group("a", node4, 1, 5)
+	w.Pods(1, pod("web", "2").On("a-0"))
+	closeNode(w, "a-0")
+	w.Leaving, g.Machines[0].State = []plan.Leaving{{Node: "a-0", Drain: true}}, nodegroup.Interrupted
+	wantScaleUps(t, w.Step(), "a 1->2")
+}
+
+func TestADrainTakesNoBookedRoom(t *testing.T) {
+	w := world.New(t)
+	w.Group("a", node4, 2, 5)
+	w.Pods(1, pod("web", "2").Priority(1).On("a-0"))
+	w.Set("gang", v1alpha1.ModeAtomic, 1, pod("job", "4"))
+	w.Step()
+	w.Leaving = []plan.Leaving{{Node: "a-0", Drain: true}}
+	p := w.Step()
+	wantScaleUps(t, p, "")
+	wantText(t, p.Drains[0].Stuck, "nowhere to go")
+}
+
+func TestASwapWhoseMachineFailsGoesOnOnlyIfItStillPays(t *testing.T) {
+	for price, want := range map[float64]string{0.5: "other 0->1", 0.95: "", 2: ""} {
+		w := world.New(t)
+		w.TimersElapsed, w.Settings.Consolidation = true, config.Consolidation{Delete: true, Replace: true, MinSavingsPercent: 10}
+		w.Group("demand", node4, 1, 5)
+		w.Group("other", node4, 0, 5).Price = price
+		spot := w.Group("spot", node4, 0, 5)
+		spot.Price = 0.3
+		w.Pods(4, pod("web", "1").On("demand-0"))
+		wantScaleUps(t, w.Step(), "spot 0->1")
+
+		w.Leaving = []plan.Leaving{{Node: "demand-0", Drain: true, Replace: true}}
+		failBooting(spot)
+		p := w.Step()
+		wantScaleUps(t, p, want)
+		wantEqual(t, "called off", p.Drains[0].Stuck != "", want == "")
+	}
+}
+
+// No node can go alone, as only group a holds a pod of 3 CPUs and neither has room for a second.
+func TestASwapIsNotInTheCooldownOfItsOwnPurchase(t *testing.T) {
+	w := world.New(t)
+	w.Settings.Consolidation = config.Consolidation{Delete: true, Replace: true, After: time.Minute, MinSavingsPercent: 10}
+	w.Settings.Budgets = []config.Budget{{Nodes: 2}}
+	w.Group("a", builders.Node("6", "16Gi"), 2, 5)
+	w.Group("small", builders.Node("2", "8Gi"), 0, 5).Price = 0.3
+	for _, node := range []string{"a-0", "a-1"} {
+		w.Pods(1, pod("big", "3").On(node))
+		w.Pods(1, pod("little", "1").On(node))
+	}
+	w.Now = w.Step().Wake
+	p := w.Step()
+	wantRemovals(t, p, "a-0", "a-1")
+	wantScaleUps(t, p, "a 2->3, small 0->1")
+}
