@@ -86,7 +86,9 @@ func (s *pass) uphold(d *set, later []*set) {
 			s.serveSpare([]*set{d})
 		}
 	case d.next.Phase == v1alpha1.PhaseProvisioned:
-		s.place(d)
+		if s.place(d); d.Spec.Mode == v1alpha1.ModeAtomic && slices.ContainsFunc(d.claims, s.heldByLimit) {
+			s.free(s.reclaimableFor(d))
+		}
 	default:
 		if s.placeWhole(d) || s.placeInsteadOf(d, later) {
 			s.grant(d)
@@ -135,8 +137,12 @@ func (s *pass) grantRequests() {
 
 func (s *pass) reclaimableFor(d *set) *reclamation {
 	defer s.model.Undo(s.model.Mark())
+	firstNew := len(s.sites)
 	s.place(d)
-	return s.reclaimable(d.claims, true)
+	if d.Spec.Exclusive {
+		defer s.confineToWholeNodes(d)()
+	}
+	return s.reclaimable(d.claims, d.next.Phase != v1alpha1.PhaseProvisioned, firstNew)
 }
 
 // place finds as much of a booking's room as it can.

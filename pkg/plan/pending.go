@@ -191,5 +191,5 @@ func (s *pass) servePods(claims []*claim) {
 	buying := filter(claims, func(c *claim) bool { return c.mayBuy })
 	s.buyInOrder(buying, func(a, b *claim) bool { return a.class.Priority == b.class.Priority })
 	s.fitAll(filter(claims, func(c *claim) bool { return c.short() && !c.mayBuy }))
-	s.free(s.reclaimable(filter(buying, (*claim).short), false))
+	s.free(s.reclaimable(filter(buying, (*claim).short), false, len(s.sites)))
 }

@@ -11,12 +11,13 @@ type reclamation struct {
 }
 
 // reclaimable returns nil if no removal would help. If whole is true, a partial gain does not count.
-func (s *pass) reclaimable(claims []*claim, whole bool) *reclamation {
+// The sites from firstNew on are those that the claims cannot keep until the removals are done.
+func (s *pass) reclaimable(claims []*claim, whole bool, firstNew int) *reclamation {
 	if !s.Settings.ScaleDown.Enabled || s.NoScaleDown != nil || !slices.ContainsFunc(claims, s.heldByLimit) {
 		return nil
 	}
 	defer s.model.Undo(s.model.Mark())
-	start, firstNew := totalPlaced(claims), len(s.sites)
+	start := totalPlaced(claims)
 	for _, st := range s.real() {
 		if st.state == leaving || st.removed {
 			s.charge(s.usesOf(st), -1)
