@@ -103,7 +103,7 @@ func (r *resolver) resolve(placements []v1alpha1.Placement, podSet int) *berths 
 			st = slots[p.Slot]
 		}
 		if st != nil && (st.state == ready || st.toCome()) {
-			resolved = append(resolved, berth{st, int(p.Count)})
+			st.recalled, resolved = true, append(resolved, berth{st, int(p.Count)})
 		}
 	}
 	return &resolved

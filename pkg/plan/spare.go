@@ -178,6 +178,13 @@ func (s *pass) keepSpareNodes(d *set) {
 		return
 	}
 	s.restoreSpareNodes(d, func(st *site) bool { return st.state == ready })
+	// Its own machines on their way come before nodes that others would have to buy again.
+	for _, node := range s.pools.ready.Nodes() {
+		if st := s.sites[node.Index]; !st.recalled {
+			s.takeSpareNode(d, st)
+		}
+	}
+	s.restoreSpareNodes(d, (*site).toCome)
 	for _, node := range slices.Concat(s.pools.ready.Nodes(), s.pools.upcoming.Nodes()) {
 		s.takeSpareNode(d, s.sites[node.Index])
 	}

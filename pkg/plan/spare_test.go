@@ -171,3 +171,16 @@ func TestABadSetHurtsOnlyItself(t *testing.T) {
 	wantDemand(t, p, "overflow", "0+0+1 NeverFits")
 	wantEqual(t, "phase", w.Status("count").Phase, v1alpha1.PhaseFailed)
 }
+
+func TestSpareNodesDoNotTakeAnotherBuffersMachine(t *testing.T) {
+	w := world.New(t)
+	special := w.Group("a", node4.Zone("special"), 0, 5)
+	special.Price = 2
+	w.Group("b", node4, 0, 5)
+	w.Set("whole", v1alpha1.ModeSpare, 0, pod("chunk", "1")).Spec.SpareNodes = &v1alpha1.SpareNodes{Count: 1}
+	w.Set("picky", v1alpha1.ModeSpare, 1, pod("picky", "4").Selecting(zone, "special"))
+	wantScaleUps(t, w.Step(), "a 0->1, b 0->1")
+	wantScaleUps(t, w.Step(), "")
+	w.Join(special, 1)
+	wantScaleUps(t, w.Step(), "")
+}
