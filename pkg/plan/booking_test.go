@@ -200,6 +200,7 @@ func TestAtTheDeadlineWhatWasBoughtIsGivenBack(t *testing.T) {
 	w.Now = deadline
 	p = w.Step()
 	wantPhase(t, w, "gang", v1alpha1.PhaseFailed)
+	wantText(t, p.Demand[0].Message, "the deadline passed", "out of stock")
 	wantRemovals(t, p, "a-1", "a-2", "a-3", "a-4", "a-5", "a-6")
 	for _, removal := range p.Removals {
 		w.Remove(removal.Node)
@@ -259,4 +260,29 @@ func TestBookedNodesStayThoughTheirTimersRunOut(t *testing.T) {
 	p := w.Step()
 	wantRemovals(t, p)
 	wantKept(t, p, "a-0", plan.KeptBooked)
+}
+
+func TestAFailureGivesBackNoNodeThatCameLater(t *testing.T) {
+	w := world.New(t)
+	w.Settings.ScaleDown.Enabled = false
+	a := w.Group("a", node4, 0, 9)
+	w.Set("gang", v1alpha1.ModeAtomic, 3, pod("job", "4")).Spec.NoRetry = true
+	w.Step()
+	w.Join(a, 2)
+	failBooting(a)
+	a.Min = 1
+	wantRemovals(t, w.Step(), "a-1")
+	w.Remove("a-1")
+	w.Step()
+
+	// Someone else adds two nodes, which lets the one that the minimum kept go.
+	w.Now, a.NoScaleUp, a.Min, w.Settings.ScaleUp.EnforceMinSize = w.Now.Add(time.Hour), nil, 3, true
+	w.Step()
+	w.JoinAll()
+	a.Min = 0
+	wantRemovals(t, w.Step(), "a-0")
+	w.Leaving = []plan.Leaving{{Node: "a-0"}}
+	wantRemovals(t, w.Step())
+	w.Remove("a-0")
+	wantRemovals(t, w.Step())
 }

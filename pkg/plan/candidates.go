@@ -225,22 +225,28 @@ func (s *pass) givenBack() map[*site]bool {
 		if d.next.Phase != v1alpha1.PhaseFailed {
 			continue
 		}
-		d.next.Purchases = filter(d.next.Purchases, func(p v1alpha1.Purchase) bool {
-			i := slices.IndexFunc(s.groups, func(g *group) bool { return string(g.ID) == p.Group })
-			return i >= 0 && s.giveBack(d, p, s.groups[i], found)
-		})
+		var left []v1alpha1.Purchase
+		for _, p := range d.next.Purchases {
+			if i := slices.IndexFunc(s.groups, func(g *group) bool { return string(g.ID) == p.Group }); i >= 0 && giveBack(d, &p, s.groups[i], found) {
+				left = append(left, p)
+			}
+		}
+		d.next.Purchases = left
 	}
 	return found
 }
 
 // giveBack adds a purchase's idle nodes to found, and reports whether any of its machines is left to deal with.
-func (s *pass) giveBack(d *set, p v1alpha1.Purchase, g *group, found map[*site]bool) bool {
+// The purchase shrinks as they go, or one node that stays would doom those that others add later.
+func giveBack(d *set, p *v1alpha1.Purchase, g *group, found map[*site]bool) bool {
 	bought := func(st *site) bool {
-		return st.machine != nil && boughtUnder(p, st) && (d.Spec.Deadline == nil || !st.machine.Created.After(d.Spec.Deadline.Time))
+		return st.machine != nil && boughtUnder(*p, st) && (d.Spec.Deadline == nil || !st.machine.Created.After(d.Spec.Deadline.Time))
 	}
 	idle := filter(g.members, func(st *site) bool { return bought(st) && st.state != leaving && st.node.MovableCount() == 0 })
 	going := filter(g.members, func(st *site) bool { return bought(st) && st.state == leaving })
+	slices.SortStableFunc(idle, func(a, b *site) int { return a.machine.Created.Compare(b.machine.Created) })
 	idle = idle[:min(len(idle), max(int(p.Count)-len(going), 0))]
+	p.Count = min(p.Count, int32Of(len(idle)+len(going)+len(g.coming)))
 	for _, st := range idle {
 		found[st] = true
 	}

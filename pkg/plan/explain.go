@@ -69,7 +69,7 @@ func (s *pass) explain(c *claim) *shortfall {
 	switch {
 	case !c.mayBuy && c.role == waiting:
 		return &shortfall{reason: v1alpha1.ReasonDelayed, message: "waiting for the scale-up delay to pass"}
-	case !c.mayBuy:
+	case !c.mayBuy && !s.lateForLackOfMachines(c):
 		return &shortfall{reason: v1alpha1.ReasonNoRoom, message: "no node has room"}
 	case len(s.groups) == 0:
 		return &shortfall{reason: v1alpha1.ReasonNeverFits, message: "no node has room, and no group is autoscaled"}
@@ -82,6 +82,13 @@ func (s *pass) explain(c *claim) *shortfall {
 		return cmp.Compare(slices.Index(usefulFirst, a.Reason), slices.Index(usefulFirst, b.Reason))
 	})
 	return &shortfall{reason: verdicts[0].Reason, message: summarize(verdicts), verdicts: verdicts}
+}
+
+// lateForLackOfMachines reports whether an overdue request could not have bought its room in any
+// case. The groups' verdicts then say why it failed.
+func (s *pass) lateForLackOfMachines(c *claim) bool {
+	return c.set != nil && c.set.Spec.Mode == v1alpha1.ModeAtomic &&
+		!slices.ContainsFunc(s.growable(), func(g *group) bool { return s.room(c, g.normal) > 0 })
 }
 
 func (s *pass) verdict(c *claim, g *group) Verdict {
