@@ -17,6 +17,8 @@ type Class struct {
 	Labels    map[string]string
 	// Virtual pods take resources and ports, but real pods do not see their labels or affinity.
 	Virtual bool
+	// Held is true for virtual pods whose room the scheduler keeps other pods out of.
+	Held bool
 	// Terminating pods do not count towards topology spread.
 	Terminating bool
 
@@ -41,7 +43,7 @@ func NewClass(pod *corev1.Pod, virtual bool) *Class {
 
 // Instance returns a class of just the given pod, which must be a member with claims of its own.
 func (c *Class) Instance(pod *corev1.Pod) *Class {
-	return &Class{Shape: c.Shape, Namespace: c.Namespace, Labels: c.Labels, Virtual: c.Virtual, pod: pod}
+	return &Class{Shape: c.Shape, Namespace: c.Namespace, Labels: c.Labels, Virtual: c.Virtual, Held: c.Held, pod: pod}
 }
 
 // Named reports whether the class is of one particular pod.

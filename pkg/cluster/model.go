@@ -202,6 +202,7 @@ func (m *Model) unlink(p *Pod) {
 
 func (m *Model) seatPod(n *Node, p *Pod, count int) {
 	if m.Expendable(p.Class) {
+		n.expendable += count
 		return
 	}
 	info, usage := p.record()

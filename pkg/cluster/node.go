@@ -31,6 +31,8 @@ type Node struct {
 	// workload and daemons sum the requests of the real pods that take room.
 	workload, daemons framework.Resource
 	movable           int
+	// expendable counts the real pods that take none.
+	expendable int
 }
 
 // Tenant is the pods of one class on one node.
@@ -95,15 +97,17 @@ func (n *Node) MayFit(s *Shape) bool {
 
 // Room returns how many pods of the shape the node's free resources cover. A resource that the node
 // does not list is passed over, because a DRA driver may provide it: the filters decide.
-func (n *Node) Room(s *Shape) int {
+func (n *Node) Room(s *Shape) int { return n.roomBeside(s, &framework.Resource{}, 0) }
+
+func (n *Node) roomBeside(s *Shape, taken *framework.Resource, slots int) int {
 	have, used := n.info.Allocatable, n.info.Requested
-	room := min(int64(n.freeSlots),
-		times(n.freeCPU, s.Requests.MilliCPU),
-		times(n.freeMemory, s.Requests.Memory),
-		times(have.EphemeralStorage-used.EphemeralStorage, s.Requests.EphemeralStorage))
+	room := min(int64(n.freeSlots-slots),
+		times(n.freeCPU-taken.MilliCPU, s.Requests.MilliCPU),
+		times(n.freeMemory-taken.Memory, s.Requests.Memory),
+		times(have.EphemeralStorage-used.EphemeralStorage-taken.EphemeralStorage, s.Requests.EphemeralStorage))
 	for name, request := range s.Requests.ScalarResources {
 		if amount := have.ScalarResources[name]; amount > 0 {
-			room = min(room, times(amount-used.ScalarResources[name], request))
+			room = min(room, times(amount-used.ScalarResources[name]-taken.ScalarResources[name], request))
 		}
 	}
 	return int(max(room, 0))

@@ -200,17 +200,20 @@ func (s *pass) stamp() *metav1.Time { return &metav1.Time{Time: s.Now.Truncate(t
 type classKey struct {
 	template *corev1.PodTemplateSpec
 	selector string
+	held     bool
 }
 
 // classOf returns the class of a pod set's virtual pods, confined to nodes with some further labels.
 func (s *pass) classOf(d *set, podSet int, nodeSelector map[string]string) *cluster.Class {
 	template := &d.Spec.PodSets[podSet].Template
-	return s.classes.get(classKey{template, labels.Set(nodeSelector).String()}, func() *cluster.Class {
+	return s.classes.get(classKey{template, labels.Set(nodeSelector).String(), d.enforced()}, func() *cluster.Class {
 		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: d.Namespace, Labels: template.Labels}, Spec: template.Spec}
 		if len(nodeSelector) > 0 {
 			confine(pod, nodeSelector)
 		}
-		return cluster.NewClass(pod, true)
+		class := cluster.NewClass(pod, true)
+		class.Held = d.enforced()
+		return class
 	})
 }
 

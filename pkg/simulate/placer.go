@@ -132,7 +132,7 @@ func (p *Placer) cycle() *cycle {
 // Fill puts up to want pods on the node, tells placed of each placement and returns their number.
 // placed may be nil.
 func (p *Placer) Fill(node *cluster.Node, want int, placed func(Placement)) int {
-	want = min(want, p.Room(node))
+	want = min(want, p.Room(node), p.sim.model.RoomWithoutPreempting(node, p.class))
 	if want <= 0 {
 		return 0
 	}
