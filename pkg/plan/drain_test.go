@@ -77,11 +77,38 @@ func TestASwapIsNotInTheCooldownOfItsOwnPurchase(t *testing.T) {
 	w.Group("a", builders.Node("6", "16Gi"), 2, 5)
 	w.Group("small", builders.Node("2", "8Gi"), 0, 5).Price = 0.3
 	for _, node := range []string{"a-0", "a-1"} {
-		w.Pods(1, pod("big", "3").On(node))
-		w.Pods(1, pod("little", "1").On(node))
+		w.Pods(1, pod("big", "3").Scheduler(v1alpha1.SchedulerName).On(node))
+		w.Pods(1, pod("little", "1").Scheduler(v1alpha1.SchedulerName).On(node))
 	}
 	w.Now = w.Step().Wake
 	p := w.Step()
 	wantRemovals(t, p, "a-0", "a-1")
 	wantScaleUps(t, p, "a 2->3, small 0->1")
+}
+
+// The small pod fits a-1, but the default scheduler would put it on the new node, and leave the large one none.
+func TestASwapDoesNotCountOnAnotherSchedulerFillingGaps(t *testing.T) {
+	for scheduler, want := range map[string]string{v1alpha1.SchedulerName: "cheap 0->1", corev1.DefaultSchedulerName: ""} {
+		w := world.New(t)
+		w.TimersElapsed, w.Settings.Consolidation = true, config.Consolidation{Delete: true, Replace: true, MinSavingsPercent: 10}
+		w.Group("a", node8, 2, 2)
+		w.Group("cheap", node4, 0, 5).Price = 0.5
+		w.Pods(1, pod("large", "4").Scheduler(scheduler).On("a-0"))
+		w.Pods(1, pod("small", "1").Scheduler(scheduler).On("a-0"))
+		w.Pods(1, pod("fixed", "7").On("a-1"))
+		wantScaleUps(t, w.Plan(), want)
+	}
+}
+
+func TestADrainDoesNotCountOnAnotherSchedulerFillingGaps(t *testing.T) {
+	for scheduler, removals := range map[string]int{v1alpha1.SchedulerName: 1, corev1.DefaultSchedulerName: 0} {
+		w := world.New(t)
+		w.TimersElapsed = true
+		w.Group("a", builders.Node("16", "32Gi"), 1, 2)
+		w.Add(node4.Named("empty"), node4.Named("busy"))
+		w.Pods(1, pod("large", "4").Scheduler(scheduler).On("a-0"))
+		w.Pods(1, pod("small", "1").Scheduler(scheduler).On("a-0"))
+		w.Pods(1, pod("fixed", "3").On("busy"))
+		wantEqual(t, "removals under "+scheduler, len(w.Plan().Removals), removals)
+	}
 }

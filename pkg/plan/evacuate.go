@@ -46,7 +46,13 @@ func (s *shrinker) evacuate(candidates []*candidate, buy bool) ([]*claim, *short
 	for _, c := range s.minding(s.sensitive, moves) {
 		s.uproot(filter(c.spots, func(sp *spot) bool { return sp.site.state == ready && sp.site.owner == nil }), &broken)
 	}
-	return moves, s.mend(broken)
+	if refusal := s.mend(broken); refusal != nil {
+		return nil, refusal
+	}
+	if !s.rehearse(moves) {
+		return nil, &shortfall{reason: KeptNoPlace, message: "its pods fit elsewhere only if packed more tightly than their scheduler packs"}
+	}
+	return moves, nil
 }
 
 // minding returns the claims whose affinity or spread the moves bear on.

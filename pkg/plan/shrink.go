@@ -29,6 +29,9 @@ type shrinker struct {
 	// work counts the classes of pods that were moved.
 	work    int
 	landing *landing
+	// stage is where rehearsals take place. Without a landing it is set on first use.
+	stage     *landing
+	rehearsed int
 }
 
 func (s *pass) shrink() {
@@ -87,6 +90,7 @@ func (s *shrinker) prepare(candidates []*candidate) {
 	s.pools = pools{ready: s.sim.NewPool(nodes), upcoming: s.sim.NewPool(nil)}
 	s.contested = filter(s.pending, func(c *claim) bool { return c.short() && !s.sim.Placer(c.class).Simple() })
 	s.sensitive, s.landing = s.sensitiveClaims(), s.newLanding()
+	s.stage = s.landing
 }
 
 // tryDelete reports whether the node is unneeded, and removes it if its time has come.
