@@ -153,8 +153,17 @@ func (s *pass) place(d *set) {
 	for _, c := range d.claims {
 		c.mayBuy = d.Spec.Mode == v1alpha1.ModeAtomic && (d.next.Phase == v1alpha1.PhaseProvisioned || !s.overdue(d))
 	}
-	s.settle(d.claims)
-	s.buy(filter(d.claims, func(c *claim) bool { return c.mayBuy }))
+	firstFit := func() {
+		s.settle(d.claims)
+		s.buy(filter(d.claims, func(c *claim) bool { return c.mayBuy }))
+	}
+	mark, fresh := s.model.Mark(), totalPlaced(d.claims) == 0
+	firstFit()
+	if key := togetherKey(d.claims); key != "" && fresh && anyShort(d.claims) {
+		if s.model.Undo(mark); !s.placeTogether(d.claims, key) {
+			firstFit()
+		}
+	}
 }
 
 // placeWhole places all of a booking, or changes nothing but its shortfall.

@@ -286,3 +286,31 @@ func TestAFailureGivesBackNoNodeThatCameLater(t *testing.T) {
 	w.Remove("a-0")
 	wantRemovals(t, w.Step())
 }
+
+func TestPodsThatMustBeTogetherAreNotTiedToTheFirstGap(t *testing.T) {
+	for name, c := range map[string]struct {
+		mode        v1alpha1.Mode
+		key         string
+		size        int
+		count       int32
+		ups, demand string
+	}{
+		"a zone with room":     {v1alpha1.ModeCheck, zone, 2, 8, "", "8+0+0 FitsReadyNodes"},
+		"a zone that can grow": {v1alpha1.ModeAtomic, zone, 0, 8, "b 0->2", "0+8+0 WaitingForNodes"},
+		"a node with room":     {v1alpha1.ModeCheck, hostname, 1, 4, "", "4+0+0 FitsReadyNodes"},
+		"a new node":           {v1alpha1.ModeAtomic, hostname, 0, 4, "b 0->1", "0+4+0 WaitingForNodes"},
+		"nowhere":              {v1alpha1.ModeAtomic, zone, 0, 9, "", "2+0+7 GroupAtMaximum"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := world.New(t)
+			w.Group("a", node4.Zone("a"), 1, 1)
+			w.Group("b", node4.Zone("b"), c.size, 2)
+			w.Pods(1, pod("old", "2").On("a-0"))
+			w.Set("gang", c.mode, c.count, pod("job", "1").Joining("job", c.key))
+			wantScaleUps(t, w.Step(), c.ups)
+			p := w.Step()
+			wantScaleUps(t, p, "")
+			wantDemand(t, p, "gang", c.demand)
+		})
+	}
+}
