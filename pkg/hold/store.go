@@ -24,6 +24,8 @@ type Snapshot struct {
 	// may be a machine that a booking waits for, whose holds only the next plan will bring. If it
 	// is nil, every node counts as arrived.
 	Arrived sets.Set[string]
+	// MaxPriority, if set, caps the priority of the sets that wait for such nodes, as it has that of the holds.
+	MaxPriority *int32
 	// TopOwner returns the UID at the top of a pod's chain of controllers. It is called from
 	// scheduling cycles, so it must be safe for concurrent use and must not block. It may be nil.
 	TopOwner func(*corev1.Pod) types.UID

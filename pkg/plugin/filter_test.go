@@ -17,6 +17,7 @@ import (
 	st "k8s.io/kubernetes/pkg/scheduler/testing"
 	schedutil "k8s.io/kubernetes/pkg/scheduler/util"
 	clocktesting "k8s.io/utils/clock/testing"
+	"k8s.io/utils/ptr"
 
 	"headroom.dev/headroom/apis/headroom/v1alpha1"
 	"headroom.dev/headroom/pkg/hold"
@@ -157,6 +158,7 @@ func TestNodeThatThePlannerHasNotSeenIsKeptForAWaitingBooking(t *testing.T) {
 		"known node":        {job, sets.New("n"), 0, pod("a", "1"), ""},
 		"past the timeout":  {job, sets.New[string](), 900 * time.Second, pod("a", "1"), ""},
 		"higher priority":   {job, sets.New[string](), 0, pod("a", "1").Priority(1), ""},
+		"above the cap":     {with(booking("job", pod("", "2").Priority(2000)), waiting), sets.New[string](), 0, pod("a", "1").Priority(1001), ""},
 		"nothing upcoming":  {booking("job", pod("", "2")), sets.New[string](), 0, pod("a", "1"), ""},
 		"spare room awaits": {with(buffer("spare", pod("", "2")), waiting), sets.New[string](), 0, pod("a", "1"), ""},
 	} {
@@ -165,7 +167,7 @@ func TestNodeThatThePlannerHasNotSeenIsKeptForAWaitingBooking(t *testing.T) {
 			n.CreationTimestamp = metav1.NewTime(registered)
 			r := newRig(t, nil, n)
 			r.plugin.clock = clocktesting.NewFakePassiveClock(registered.Add(test.age))
-			r.store.Publish(hold.Snapshot{Sets: []*v1alpha1.VirtualPodSet{test.set}, Arrived: test.arrived})
+			r.store.Publish(hold.Snapshot{Sets: []*v1alpha1.VirtualPodSet{test.set}, Arrived: test.arrived, MaxPriority: ptr.To[int32](1000)})
 			_, statuses := r.place(test.pod.Obj())
 			expectReason(t, test.pod.Obj(), statuses, test.reason)
 		})

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/types"
 	fwk "k8s.io/kube-scheduler/framework"
 
@@ -48,7 +49,9 @@ func (p *plugin) announce(member *corev1.Pod) {
 // only while the group runs: a replacement joins it at once, and a second run is booked anew.
 func (p *plugin) admits(v *view, gang types.NamespacedName) bool {
 	if set := v.gangs[gang]; set != nil && !set.Status.Phase.Ended() {
-		return set.Status.Phase == v1alpha1.PhaseProvisioned
+		// Expendable pods are never booked room, and would wait for ever.
+		ready := meta.FindStatusCondition(set.Status.Conditions, v1alpha1.ConditionReady)
+		return set.Status.Phase == v1alpha1.PhaseProvisioned || ready != nil && ready.Reason == v1alpha1.ReasonExpendable
 	}
 	members, err := p.pods.IndexKeys(boundMembersIndex, gang.String())
 	return err == nil && len(members) > 0

@@ -163,6 +163,8 @@ func gangIn(phase v1alpha1.Phase) hold.Snapshot {
 }
 
 func TestPodGroupGate(t *testing.T) {
+	expendable := gangIn(v1alpha1.PhaseWaiting)
+	expendable.Sets[0].Status.Conditions = []metav1.Condition{{Type: v1alpha1.ConditionReady, Reason: v1alpha1.ReasonExpendable}}
 	running := pod("running", "1").Label(gangLabel, "g").Node("n").Obj()
 	leaving := pod("leaving", "1").Label(gangLabel, "g").Node("n").Terminating().Obj()
 	namesake := pod("namesake", "1").Label(gangLabel, "g").Node("n").Namespace("other").Obj()
@@ -176,6 +178,7 @@ func TestPodGroupGate(t *testing.T) {
 		"no set, but the group runs":     {nil, hold.Snapshot{}, running, true},
 		"not planned yet":                {nil, gangIn(""), namesake, false},
 		"waiting":                        {nil, gangIn(v1alpha1.PhaseWaiting), running, false},
+		"too low a priority to book":     {nil, expendable, namesake, true},
 		"granted":                        {nil, gangIn(v1alpha1.PhaseGranted), running, false},
 		"provisioned":                    {nil, gangIn(v1alpha1.PhaseProvisioned), namesake, true},
 		"a replacement in a running one": {nil, gangIn(v1alpha1.PhaseConsumed), running, true},

@@ -95,7 +95,8 @@ func (v *view) addSet(set *v1alpha1.VirtualPodSet) {
 		return
 	}
 	for i := range set.Spec.PodSets {
-		if priority := ptr.Deref(set.Spec.PodSets[i].Template.Spec.Priority, 0); v.awaited == nil || priority > *v.awaited {
+		priority := ptr.Deref(set.Spec.PodSets[i].Template.Spec.Priority, 0)
+		if priority = min(priority, ptr.Deref(v.snapshot.MaxPriority, priority)); v.awaited == nil || priority > *v.awaited {
 			v.awaited = &priority
 		}
 	}
