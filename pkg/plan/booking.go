@@ -17,15 +17,25 @@ func (s *pass) restoreHeld() {
 		case d.Spec.Exclusive:
 			s.restoreExclusive(d)
 		case d.booking():
-			for _, c := range d.claims {
-				s.follow(c, c.berths, nil)
-			}
+			s.restoreBooking(d, nil)
 		default:
 			s.restoreSpareNodes(d, isReady)
 			for _, c := range d.chunks() {
 				s.follow(c, c.berths, isReady)
 			}
 		}
+	}
+}
+
+// restoreBooking begins with the linked claims, as a purchase does: their spread may count the others.
+func (s *pass) restoreBooking(d *set, accept func(*site) bool) {
+	for _, c := range d.claims {
+		if s.sim.Placer(c.class).Linked() {
+			s.follow(c, c.berths, accept)
+		}
+	}
+	for _, c := range d.claims {
+		s.follow(c, c.berths, accept)
 	}
 }
 

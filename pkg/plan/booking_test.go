@@ -314,3 +314,17 @@ func TestPodsThatMustBeTogetherAreNotTiedToTheFirstGap(t *testing.T) {
 		})
 	}
 }
+
+// The workers' spread counts the leader, so they fit as they were bought only if they are put back first.
+func TestABookingWithSpreadIsPutBackAsItWasBought(t *testing.T) {
+	for _, exclusive := range []bool{false, true} {
+		w := world.New(t)
+		w.Add(node4.Taint("control-plane").Named("static"))
+		w.Group("a", node4, 0, 2)
+		set := w.Set("gang", v1alpha1.ModeAtomic, 1, pod("job", "2"))
+		set.Spec.PodSets = append(set.Spec.PodSets, v1alpha1.PodSet{Count: 2, Template: pod("job", "1").Spread(hostname, 1).Template()})
+		set.Spec.Exclusive = exclusive
+		wantScaleUps(t, w.Step(), "a 0->2")
+		wantDemand(t, w.Step(), "gang", "0+3+0 WaitingForNodes")
+	}
+}

@@ -34,8 +34,8 @@ func (s *pass) restoreExclusive(d *set) {
 				return pod.Movable && !s.model.Expendable(pod.Class) && !d.consumers.Match(pod.Pod, s.topOwner)
 			})
 	}
+	s.restoreBooking(d, usable)
 	for _, c := range d.claims {
-		s.follow(c, c.berths, usable)
 		c.berths = nil
 	}
 	// A node stays the booking's when consumers have used up all the room held on it.
