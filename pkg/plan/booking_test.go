@@ -328,3 +328,19 @@ func TestABookingWithSpreadIsPutBackAsItWasBought(t *testing.T) {
 		wantDemand(t, w.Step(), "gang", "0+3+0 WaitingForNodes")
 	}
 }
+
+func TestABookingLeavesAloneTheMachineThatPendingPodsWaitedFor(t *testing.T) {
+	w := world.New(t)
+	w.Group("a", node4, 0, 1)
+	b := w.Group("b", node4.Zone("b"), 0, 5)
+	b.Price = 2
+	w.Pods(1, pod("web", "4").Selecting(zone, "b"))
+	w.Set("gang", v1alpha1.ModeAtomic, 1, pod("job", "4"))
+	wantScaleUps(t, w.Step(), "a 0->1, b 0->1")
+	w.Join(b, 1)
+	for range 2 {
+		p := w.Step()
+		wantScaleUps(t, p, "")
+		wantEqual(t, "surplus", len(p.Surplus), 0)
+	}
+}

@@ -178,11 +178,14 @@ func (s *pass) promote(c *claim) {
 	if len(toCome) == 0 || s.sim.Placer(c.class).Seek(s.pools.ready) == len(s.pools.ready.Nodes()) {
 		return
 	}
-	mark, before := s.model.Mark(), c.placed
+	mark, before, old := s.model.Mark(), c.placed, len(c.spots)
 	were := s.liftAll(toCome)
 	gained := s.fit(c, s.pools.ready)
+	// A booking is served before pods that may be about to bind there. It would give up its own
+	// machine for theirs, and one of the two would be bought again.
+	intrudes := c.set != nil && c.set.booking() && slices.ContainsFunc(c.spots[old:], func(sp *spot) bool { return sp.site.expectsPods })
 	s.follow(c, were, nil)
-	if s.fitAll([]*claim{c}); gained == 0 || c.placed < before {
+	if s.fitAll([]*claim{c}); gained == 0 || intrudes || c.placed < before {
 		s.model.Undo(mark)
 	}
 }

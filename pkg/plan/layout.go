@@ -42,6 +42,9 @@ func (s *pass) recall() {
 	s.remembered = make(map[*cluster.Class]*berths, len(previous))
 	for class, placements := range previous {
 		s.remembered[class] = r.resolve(placements, 0)
+		for _, b := range *s.remembered[class] {
+			b.site.expectsPods = true
+		}
 	}
 	for _, set := range s.sets {
 		for _, c := range set.claims {

@@ -50,8 +50,8 @@ type site struct {
 	spots []*spot
 	// owner has the whole node to itself.
 	owner *set
-	// recalled is true if the last plan had something on the node.
-	recalled bool
+	// recalled is true if the last plan had something on the node, and expectsPods if that was real pods.
+	recalled, expectsPods bool
 	// awaitsDaemons is true while a DaemonSet pod that fits has not been bound.
 	awaitsDaemons bool
 	// drain is set if the removal is Headroom's own.
