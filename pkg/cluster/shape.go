@@ -128,7 +128,7 @@ func (s *shaper) appendRequests(requests corev1.ResourceList) {
 	for _, name := range s.names {
 		quantity := requests[name]
 		s.key = appendString(s.key, string(name))
-		s.key = binary.AppendVarint(s.key, quantity.Value())
+		s.key = binary.AppendVarint(s.key, amountOf(name, &quantity))
 		s.key = binary.AppendVarint(s.key, quantity.MilliValue())
 	}
 }
@@ -139,13 +139,18 @@ func (s *shaper) shapeOf(pod *corev1.Pod) *Shape {
 	spec.Volumes = slices.Clone(s.volumes)
 	spec.InitContainers = withRequests(s.init, pod.Spec.InitContainers)
 	spec.Containers = withRequests(s.containers, pod.Spec.Containers)
+	spec.Overhead = saturated(spec.Overhead)
+	if spec.Resources != nil {
+		spec.Resources = spec.Resources.DeepCopy()
+		spec.Resources.Requests = saturated(spec.Resources.Requests)
+	}
 	return newShape(string(s.key), &spec)
 }
 
 func withRequests(stripped, originals []corev1.Container) []corev1.Container {
 	out := slices.Clone(stripped)
 	for i := range out {
-		out[i].Resources.Requests = originals[i].Resources.Requests
+		out[i].Resources.Requests = saturated(originals[i].Resources.Requests)
 	}
 	return out
 }

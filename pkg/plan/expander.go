@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 
+	"headroom.dev/headroom/pkg/cluster"
 	"headroom.dev/headroom/pkg/config"
 )
 
@@ -57,7 +58,7 @@ func (s *pass) choose(options []option) int {
 func (o option) waste() float64 {
 	capacity := o.group.normal.obj.Status.Capacity
 	idle := func(used float64, name corev1.ResourceName) float64 {
-		return 1 - used/max(float64(amountOf(capacity, name))*float64(o.nodes), 1)
+		return 1 - used/max(float64(cluster.Amount(capacity, name))*float64(o.nodes), 1)
 	}
 	return idle(o.milliCPU, corev1.ResourceCPU) + idle(o.memory, corev1.ResourceMemory)
 }
@@ -109,8 +110,8 @@ func similar(a, b *prototype, ignoredLabels []string) bool {
 			if name == corev1.ResourceMemory {
 				tolerance = memoryTolerance
 			}
-			if !near(amountOf(x.Capacity, name), amountOf(y.Capacity, name), tolerance) ||
-				!near(amountOf(x.Allocatable, name), amountOf(y.Allocatable, name), freeTolerance) {
+			if !near(cluster.Amount(x.Capacity, name), cluster.Amount(y.Capacity, name), tolerance) ||
+				!near(cluster.Amount(x.Allocatable, name), cluster.Amount(y.Allocatable, name), freeTolerance) {
 				return false
 			}
 		}

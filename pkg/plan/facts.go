@@ -26,7 +26,7 @@ type facts struct {
 type size struct{ cpu, memory int64 }
 
 func sizeOf(list corev1.ResourceList) size {
-	return size{amountOf(list, corev1.ResourceCPU), amountOf(list, corev1.ResourceMemory)}
+	return size{cluster.Amount(list, corev1.ResourceCPU), cluster.Amount(list, corev1.ResourceMemory)}
 }
 
 func factsOf(node *corev1.Node) facts {

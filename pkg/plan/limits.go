@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"headroom.dev/headroom/pkg/cluster"
 	"headroom.dev/headroom/pkg/config"
 	"headroom.dev/headroom/pkg/nodegroup"
 )
@@ -119,7 +120,7 @@ func clusterLimits(c config.Limits) []*limit {
 				return 0
 			}
 			// Capacity, because a GPU that fails its health check is still paid for.
-			return amountOf(node.object.Status.Capacity, nodegroup.GPUIn(node.object.Status.Capacity))
+			return cluster.Amount(node.object.Status.Capacity, nodegroup.GPUIn(node.object.Status.Capacity))
 		}))
 	}
 	return limits
@@ -128,7 +129,7 @@ func clusterLimits(c config.Limits) []*limit {
 func quotaLimits(quota Quota) []*limit {
 	var limits []*limit
 	for _, name := range slices.Sorted(maps.Keys(quota.Limits)) {
-		bounds := config.Range{Max: amountOf(quota.Limits, name)}
+		bounds := config.Range{Max: cluster.Amount(quota.Limits, name)}
 		limits = append(limits, quotaLimit(quota.Name, name, bounds, func(node *facts, _ bool) int64 {
 			switch {
 			case quota.Selector != nil && !quota.Selector.Matches(labels.Set(node.object.Labels)):
@@ -136,7 +137,7 @@ func quotaLimits(quota Quota) []*limit {
 			case name == resourceNodes:
 				return 1
 			}
-			return amountOf(node.object.Status.Capacity, name)
+			return cluster.Amount(node.object.Status.Capacity, name)
 		}))
 	}
 	return limits
@@ -146,20 +147,6 @@ func quotaLimit(owner string, resource corev1.ResourceName, bounds config.Range,
 	return &limit{
 		Range: bounds, resource: string(resource), amount: amount,
 		reached: fmt.Sprintf("exceeded quota: %q, resources: %s", owner, resource),
-	}
-}
-
-// amountOf is in millicores for CPU and in whole units otherwise. It saturates, so that a huge limit
-// does not wrap round to a small one.
-func amountOf(list corev1.ResourceList, name corev1.ResourceName) int64 {
-	const huge = math.MaxInt64 / 1000
-	switch quantity := list[name]; {
-	case quantity.CmpInt64(huge) >= 0:
-		return huge
-	case name == corev1.ResourceCPU:
-		return quantity.MilliValue()
-	default:
-		return quantity.Value()
 	}
 }
 

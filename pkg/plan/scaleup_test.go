@@ -44,6 +44,35 @@ func TestDaemonSetsTakeTheirShareOfANewNode(t *testing.T) {
 	wantText(t, wantDemand(t, p, "exporter", "0+0+1 NeverFits").Message, "free ports")
 }
 
+func TestARequestPastInt64NeverFits(t *testing.T) {
+	tests := map[string]builders.PodBuilder{
+		"cpu":             pod("huge", "1e30"),
+		"millicores":      pod("huge", "1e16"),
+		"memory":          builders.Pod("huge", "1", "1e30"),
+		"unknown to node": pod("huge", "1").Requesting(gpu, "1e30"),
+		"sum of containers": builders.Pod("huge", "1", "5Ei").With(func(p *corev1.Pod) {
+			p.Spec.Containers = append(p.Spec.Containers, p.Spec.Containers[0])
+		}),
+		"overhead": pod("huge", "1").With(func(p *corev1.Pod) { p.Spec.Overhead = builders.Resources("cpu", "1e30") }),
+		"whole pod": pod("huge", "1").With(func(p *corev1.Pod) {
+			p.Spec.Resources = &corev1.ResourceRequirements{Requests: builders.Resources("cpu", "1e30")}
+		}),
+	}
+	for name, huge := range tests {
+		t.Run(name, func(t *testing.T) {
+			w := world.New(t)
+			w.Group("a", node4, 1, 5)
+			w.Pods(1, pod("small", "0"))
+			w.Pods(1, huge)
+			w.Set("buffer", v1alpha1.ModeSpare, 2000, huge)
+			p := w.Plan()
+			wantScaleUps(t, p, "")
+			wantDemand(t, p, "huge", "0+0+1 NeverFits")
+			wantText(t, wantDemand(t, p, "buffer", "0+0+2000 NeverFits").Message, "Insufficient")
+		})
+	}
+}
+
 func TestTheCheapestMixSpansGroups(t *testing.T) {
 	w := world.New(t)
 	w.Group("large", builders.Node("16", "64Gi"), 0, 10).Price = 3
