@@ -112,3 +112,17 @@ func TestADrainDoesNotCountOnAnotherSchedulerFillingGaps(t *testing.T) {
 		wantEqual(t, "removals under "+scheduler, len(w.Plan().Removals), removals)
 	}
 }
+
+// The large pod fits either node, but the default scheduler would give it the only one that the small pod can use.
+func TestADrainLeavesRoomForThePodThatHasNoChoice(t *testing.T) {
+	for scheduler, removals := range map[string]int{v1alpha1.SchedulerName: 1, corev1.DefaultSchedulerName: 0} {
+		w := world.New(t)
+		w.TimersElapsed = true
+		w.Group("a", builders.Node("16", "32Gi").Zone("a"), 1, 2)
+		w.Add(builders.Node("8", "32Gi").Zone("b").Named("busy"), node4.Zone("a").Named("empty"))
+		w.Pods(1, pod("large", "4").Scheduler(scheduler).On("a-0"))
+		w.Pods(1, pod("small", "1").Selecting(zone, "a").Scheduler(scheduler).On("a-0"))
+		w.Pods(1, pod("fixed", "4").On("busy"))
+		wantEqual(t, "removals under "+scheduler, len(w.Plan().Removals), removals)
+	}
+}

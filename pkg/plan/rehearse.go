@@ -15,8 +15,8 @@ import (
 // more nodes than that is not short of room.
 const maxRehearsed = 32
 
-// rehearse reports whether everything still has room if the smallest pods move first, each to a new
-// node or else to the emptiest that takes it.
+// rehearse reports whether everything still has room in the two orders that are most likely to
+// strand a pod: the smallest first, and those that can go anywhere first. moves are largest first.
 func (s *shrinker) rehearse(moves []*claim) bool {
 	moves = filter(moves, (*claim).foreign)
 	if s.rehearsed >= maxRehearsed || !slices.ContainsFunc(moves, func(c *claim) bool { return c.class.Shape != moves[0].class.Shape }) {
@@ -25,6 +25,28 @@ func (s *shrinker) rehearse(moves []*claim) bool {
 	if s.stage == nil {
 		s.stage = &landing{open: s.emptiestFirst(func(*site) bool { return true }), pool: s.pools.ready}
 	}
+	smallestFirst := slices.Clone(moves)
+	slices.Reverse(smallestFirst)
+	if !s.fitsInOrder(smallestFirst) {
+		return false
+	}
+	free := filter(moves, func(c *claim) bool { return !confined(c) })
+	if len(free) > 0 && len(free) < len(moves) && !s.fitsInOrder(slices.Concat(free, filter(smallestFirst, confined))) {
+		return false
+	}
+	s.rehearsed++
+	return true
+}
+
+// confined reports whether the claim's pods need more of a node than CPU and memory.
+func confined(c *claim) bool {
+	class := c.class
+	return len(class.Spec.NodeSelector)+len(class.Requests.ScalarResources)+len(class.Ports)+len(class.Spec.TopologySpreadConstraints) > 0 ||
+		class.Spec.Affinity != nil || class.Claims
+}
+
+// fitsInOrder sends each pod to a new node, or else to the emptiest that takes it.
+func (s *shrinker) fitsInOrder(moves []*claim) bool {
 	var fresh []*site
 	for _, node := range s.pools.upcoming.Nodes() {
 		fresh = append(fresh, s.sites[node.Index])
@@ -34,18 +56,15 @@ func (s *shrinker) rehearse(moves []*claim) bool {
 		s.liftAll(c.spots)
 	}
 	var broken losses
-	for _, c := range slices.Backward(moves) {
+	for _, c := range moves {
 		s.scatter(c, fresh, &broken)
 		s.scatter(c, s.contenders(s.stage.open, c), &broken)
 		if s.fit(c, s.stage.pool); c.short() {
 			s.scatter(c, s.contenders(s.stage.shielded, c), &broken)
 		}
 	}
-	if s.fitAll(moves); anyShort(moves) || s.mend(broken) != nil {
-		return false
-	}
-	s.rehearsed++
-	return true
+	s.fitAll(moves)
+	return !anyShort(moves) && s.mend(broken) == nil
 }
 
 // scatter places a claim's pods one by one on whichever of the nodes each leaves emptiest, lifting
