@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"headroom.dev/headroom/apis/headroom/v1alpha1"
 	"headroom.dev/headroom/pkg/cluster"
 	"headroom.dev/headroom/pkg/config"
@@ -236,5 +238,60 @@ func wantSoundRemovals(t *testing.T, w *world.World, p *plan.Plan) {
 		if drain.Stuck != "" {
 			t.Fatalf("the drain of %s is stuck as soon as it starts: %s", drain.Node, drain.Stuck)
 		}
+	}
+}
+
+// addContendingSets draws from every kind of set, with the options that make them compete for nodes.
+func addContendingSets(w *world.World, r builders.Random, draw func() builders.PodBuilder) {
+	for i := range 1 + r.IntN(4) {
+		mode := builders.Pick(r, v1alpha1.ModeSpare, v1alpha1.ModeAtomic, v1alpha1.ModeCheck)
+		spec := &w.Set(fmt.Sprint("set", i), mode, 1+r.Int32N(5), draw()).Spec
+		if mode != v1alpha1.ModeSpare {
+			spec.Exclusive = r.OneIn(3)
+			spec.PodSets = append(spec.PodSets, v1alpha1.PodSet{Count: 1 + r.Int32N(3), Template: draw().Template()})
+			continue
+		}
+		spec.SpareNodes = builders.Pick(r, nil, &v1alpha1.SpareNodes{Count: 1 + r.Int32N(2)})
+		spec.ReservedFor = builders.Pick(r, nil, builders.App("vip"))
+		spec.SpreadOver = builders.Pick(r, "", zone)
+	}
+}
+
+func TestContendingDemandKeepsBoundsAndHolds(t *testing.T) {
+	var atLimit, holds, removals int
+	forSeeds(t, 120, func(t *testing.T, seed uint64) {
+		r := builders.Seeded(seed)
+		shape := builders.Pick(r, r.PlainPod, r.Pod)
+		draw := func() builders.PodBuilder { return shape().Priority(builders.Pick[int32](r, 0, 0, 1, 5)) }
+		w := randomWorld(t, r, draw)
+		limit := len(w.Model.Nodes()) + 1 + r.IntN(6)
+		w.Settings.Limits.MaxNodes = int64(limit)
+		addContendingSets(w, r, draw)
+
+		run(w, 2*time.Hour, func(p *plan.Plan) {
+			total := 0
+			for _, g := range w.Groups {
+				if total += g.Replicas; g.Replicas > g.Max {
+					t.Fatalf("%s has %d replicas, above its maximum of %d", g.ID, g.Replicas, g.Max)
+				}
+			}
+			if total > limit {
+				t.Fatalf("%d nodes, above the limit of %d", total, limit)
+			} else if total == limit {
+				atLimit++
+			}
+			holds, removals = holds+len(p.Holds), removals+len(p.Removals)
+			for _, held := range p.Holds {
+				if slices.ContainsFunc(p.Removals, func(r plan.Removal) bool { return r.Node == held.Node }) {
+					t.Fatalf("room is held on %s, which is being removed", held.Node)
+				}
+			}
+			for node, booking := range p.Exclusive {
+				w.EditNode(node, func(n *corev1.Node) { n.Labels[v1alpha1.BookingLabel] = booking })
+			}
+		})
+	})
+	if atLimit == 0 || holds == 0 || removals == 0 {
+		t.Errorf("the plans reached the limit %d times, with %d holds and %d removals", atLimit, holds, removals)
 	}
 }
