@@ -198,6 +198,9 @@ rules:
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
+  # When the API server started: no group shrinks while its controller may be reconnecting.
+  - nonResourceURLs: [/metrics/slis]
+    verbs: [get]
   # The stock autoscaler's Lease and ConfigMaps.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]

@@ -555,7 +555,8 @@ spec:
                       description: Machine is the Machine's name.
                       type: string
                     message:
-                      description: Message says why the removal is rolled back.
+                      description: Message says why the removal waits or is rolled
+                        back.
                       type: string
                     node:
                       description: Node is empty for a machine that never joined.

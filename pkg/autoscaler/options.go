@@ -12,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/discovery"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -102,13 +103,19 @@ func (a *access) client(base *rest.Config, qps int) (client.Client, error) {
 }
 
 func (a *access) backends(namespace string) (nodegroup.Backends, error) {
+	workload, err := a.backend(machineapi.API{Namespace: namespace}, a.workload)
+	management, managementErr := a.backend(a.clusterAPI, a.management)
+	return nodegroup.Backends{workload, management}, errors.Join(err, managementErr)
+}
+
+func (a *access) backend(api nodegroup.API, base *rest.Config) (nodegroup.Backend, error) {
 	const qps = 100
-	workload, err := a.client(a.workload, qps)
-	management, managementErr := a.client(a.management, qps)
-	return nodegroup.Backends{
-		{API: machineapi.API{Namespace: namespace}, Client: workload},
-		{API: a.clusterAPI, Client: management},
-	}, errors.Join(err, managementErr)
+	server, err := discovery.NewDiscoveryClientForConfig(limited(base, qps))
+	if err != nil {
+		return nodegroup.Backend{}, err
+	}
+	c, err := a.client(base, qps)
+	return nodegroup.Backend{API: api, Client: c, Server: server.RESTClient()}, err
 }
 
 // namespace returns where Cluster Autoscaler would keep its Lease on this cluster.

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
@@ -30,6 +31,8 @@ type Backend struct {
 	API API
 	// Client must not read from a cache.
 	Client client.Client
+	// Server reaches the same API server as Client, for what is no resource.
+	Server rest.Interface
 }
 
 // Backends has one Backend for each API.

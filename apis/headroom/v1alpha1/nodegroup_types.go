@@ -221,7 +221,7 @@ type Removal struct {
 	// is unchanged, the decrement has not happened.
 	// +optional
 	Generation int64 `json:"generation,omitempty"`
-	// Message says why the removal is rolled back.
+	// Message says why the removal waits or is rolled back.
 	// +optional
 	Message string `json:"message,omitempty"`
 }

@@ -18,6 +18,9 @@ const (
 	// markSettle lets a mark reach the MachineSet controller, which watches Machines and replicas
 	// separately and would pick any machine if it saw the decrement first.
 	markSettle = time.Second
+	// reconnection is how long after a restart of the API server one of those watches may still be
+	// down while the other is back. client-go waits up to a minute between tries.
+	reconnection = time.Minute
 	// confirmation is how long that controller is given to act on a decrement that it has seen.
 	confirmation = 5 * time.Second
 )
@@ -39,7 +42,14 @@ func (t *turn) decrement(ctx context.Context, removals []v1alpha1.Removal) error
 	if len(batch) == 0 || !t.Acting() {
 		return nil
 	}
-	err := t.recheck(ctx, batch)
+	blind, err := t.controllerMayBeBlind(ctx)
+	if blind {
+		t.say(batch, "the API server has just restarted, and the group's controller may not have seen the delete annotation yet")
+		return nil
+	}
+	if err == nil {
+		err = t.recheck(ctx, batch)
+	}
 	if err == nil && !t.stepped.Load() {
 		err = t.takeOut(ctx, batch)
 	}
@@ -49,6 +59,19 @@ func (t *turn) decrement(ctx context.Context, removals []v1alpha1.Removal) error
 		}
 	}
 	return err
+}
+
+// controllerMayBeBlind reports whether the API server restarted under the group's controller so
+// lately that its Machines may be out of date. Nothing that the controller writes would show that.
+func (t *turn) controllerMayBeBlind(ctx context.Context) (bool, error) {
+	started, err := t.backend.ServerStart(ctx)
+	return t.Clock.Since(started) < reconnection && t.group.Object.GetCreationTimestamp().Time.Before(started), err
+}
+
+func (t *turn) say(batch []v1alpha1.Removal, message string) {
+	for _, r := range batch {
+		t.edit(r.Machine, func(stored *v1alpha1.Removal) { stored.Message = message })
+	}
 }
 
 // takeOut stops at the group's minimum. There a failed machine is deleted outright, so that the
@@ -135,7 +158,7 @@ func (t *turn) recheck(ctx context.Context, batch []v1alpha1.Removal) error {
 // write happened. If the write may have landed although it failed, batch gains the generation too.
 func (t *turn) lower(ctx context.Context, batch []v1alpha1.Removal) error {
 	for _, r := range batch {
-		r.Generation = t.live.Generation
+		r.Generation, r.Message = t.live.Generation, ""
 		t.enter(r, v1alpha1.StepDecrementing)
 	}
 	err, doubtful := t.Records.Flush(ctx, t.id), false

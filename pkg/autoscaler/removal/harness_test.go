@@ -14,6 +14,7 @@ import (
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -101,6 +102,8 @@ func (r *rig) restart() {
 	})
 	c, err := client.New(cfg, client.Options{Scheme: sandbox.Scheme, Mapper: r.Env.Client.RESTMapper()})
 	r.Must(err)
+	server, err := discovery.NewDiscoveryClientForConfig(cfg)
+	r.Must(err)
 	records := store.NewGroups(c, store.NewWriter())
 	stored := &v1alpha1.NodeGroup{}
 	if err := c.Get(r.Ctx, client.ObjectKey{Name: record.Name(r.ref.ID())}, stored); err == nil {
@@ -108,7 +111,7 @@ func (r *rig) restart() {
 	}
 	records.Ensure(r.ref.ID(), r.ref.APIVersion)
 	r.Remover = New(Dependencies{
-		Client: c, Backends: nodegroup.Backends{{API: machineapi.API{}, Client: c}}, Records: records,
+		Client: c, Backends: nodegroup.Backends{{API: machineapi.API{}, Client: c, Server: server.RESTClient()}}, Records: records,
 		Replicas: func(*corev1.Pod) (int, bool) { return 0, false },
 		Acting:   func() bool { return true }, Changed: func() {}, Reporter: &r.ends, Clock: &r.clock,
 	})

@@ -55,6 +55,31 @@ func TestRemover(t *testing.T) {
 	}
 }
 
+// The controller's watch of MachineSets can come back before that of Machines. It would then see
+// the decrement and not the mark, and delete any machine.
+func TestNoDecrementJustAfterTheAPIServerRestarts(t *testing.T) {
+	r := newRig(t, startCluster(t), "restarted", 2)
+	machines := r.machines()
+	// Both the group's creation and the server's start are known to the second.
+	r.Eventually("the group to be older than a restart", func() error {
+		return sandboxtest.Equal(time.Since(r.set.CreationTimestamp.Time) > 2*time.Second, true)
+	})
+	r.Must(r.RestartAPIServer(r.Ctx))
+	r.begin(plan.CauseEmpty, machines[0])
+	r.runUntil(v1alpha1.StepMarked)
+
+	r.clock.jump(markSettle)
+	r.Must(r.turn())
+	r.Must(sandboxtest.Equal(r.live().Replicas, 2))
+	if message := r.removals()[0].Message; !strings.Contains(message, "restarted") {
+		t.Errorf("the removal waits with the message %q", message)
+	}
+
+	r.clock.jump(reconnection)
+	r.Must(r.turn())
+	r.Must(sandboxtest.Equal(r.live().Replicas, 1))
+}
+
 // stopAfterEachWrite drains one node per round, and in round n loses the process after its nth write.
 func stopAfterEachWrite(r *rig) {
 	for allowed := 1; ; allowed++ {
