@@ -49,6 +49,8 @@ func TestMigrateConvertsSizingRules(t *testing.T) {
 		{scaler(`{"linear":{"nodesPerReplica":5}}`) + node, []string{"percent: 5", "mean of 8 cores"}},
 		{scaler(`{"linear":{"nodesPerReplica":5}}`), []string{"replicas: 3", "is not converted"}},
 		{scaler(`{"ladder":{"coresToReplicas":[[200,10],[1,1],[64,3]]}}`), []string{"max: 10 min: 1", "percent: 10", "ladder's steps"}},
+		{scaler(`{"ladder":{"coresToReplicas":[[200,1],[1,4],[64,8]]}}`), []string{"replicas: 3", "ladder steps down"}},
+		{scaler(`{"ladder":{"nodesToReplicas":[[1,4],[50,0]]}}`) + node, []string{"replicas: 3", "ladder steps down"}},
 		{scaler(`{"linear":`), []string{"replicas: 3", "is not converted"}},
 		{object("autoscaling/v2", "HorizontalPodAutoscaler", "h", "spec: {maxReplicas: 9, scaleTargetRef: {kind: Deployment, name: spare}}"), []string{"kind: BufferPolicy", "scaleTargetRef"}},
 		{object("keda.sh/v1alpha1", "ScaledObject", "queue", "spec: {scaleTargetRef: {name: spare}}"), []string{"kind: BufferPolicy", "ScaledObject queue sizes"}},

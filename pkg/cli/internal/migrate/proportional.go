@@ -116,6 +116,9 @@ func (m *Migration) convert(objects *manifest.Objects, s scaler, configMaps Conf
 	size := sizeOf(objects, selector)
 	rule := p.linear
 	if p.Linear == nil {
+		if falls(p.Ladder.CoresToReplicas) || falls(p.Ladder.NodesToReplicas) {
+			return errors.New("its ladder steps down as the cluster grows, and a share can only rise")
+		}
 		rule = p.ladder
 	}
 	line := rule(size)
@@ -216,6 +219,12 @@ func (p parameters) linear(clusterSize) line {
 	return l
 }
 
+func bySize(a, b [2]int32) int { return cmp.Compare(a[0], b[0]) }
+
+func falls(steps [][2]int32) bool {
+	return !slices.IsSortedFunc(slices.SortedStableFunc(slices.Values(steps), bySize), func(a, b [2]int32) int { return cmp.Compare(a[1], b[1]) })
+}
+
 // ladder takes the slope that gives today's replicas at today's size. With no size known, it takes
 // the one that reaches the top step where the ladder does.
 func (p parameters) ladder(today clusterSize) line {
@@ -224,7 +233,7 @@ func (p parameters) ladder(today clusterSize) line {
 		if len(steps) == 0 {
 			return 0
 		}
-		slices.SortFunc(steps, func(a, b [2]int32) int { return cmp.Compare(a[0], b[0]) })
+		slices.SortFunc(steps, bySize)
 		size = cmp.Or(size, float64(steps[len(steps)-1][0]), 1)
 		replicas := steps[0][1]
 		l.min = max(l.min, replicas)
