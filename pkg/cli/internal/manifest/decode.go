@@ -126,7 +126,17 @@ func (r *Reader) keepOther(at origin, gvk schema.GroupVersionKind, key Key, data
 	if key.Name != "" && u.UnmarshalJSON(data) == nil {
 		u.SetNamespace(key.Namespace)
 		r.Into.Add(u)
+		// A saved workload has its pods beside it. A new one would add nothing to the plan, unnoticed.
+		if !Stored(u) && makesPods(u) {
+			r.warnOnce(key.String(), fmt.Sprintf("%s: %s adds no pods to the plan: write them as a Deployment, StatefulSet or Job", at, key))
+		}
 	}
+}
+
+// makesPods recognizes an OpenShift Template, and a custom workload by its pod template.
+func makesPods(u *unstructured.Unstructured) bool {
+	_, found, _ := unstructured.NestedFieldNoCopy(u.Object, "spec", "template", "spec", "containers")
+	return found || u.GroupVersionKind().GroupKind() == schema.GroupKind{Group: "template.openshift.io", Kind: "Template"}
 }
 
 func (r *Reader) apply(at origin, k *kind, gvk schema.GroupVersionKind, key Key, data []byte) error {

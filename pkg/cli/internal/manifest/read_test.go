@@ -148,6 +148,20 @@ func TestDoubtfulInputGetsAWarning(t *testing.T) {
 	}
 }
 
+func TestOnlyANewCustomWorkloadGetsAWarning(t *testing.T) {
+	const workload = "{apiVersion: apps.openshift.io/v1, kind: DeploymentConfig, metadata: {name: a}, spec: {template: {spec: {containers: [{name: a}]}}}}"
+	for input, want := range map[string]string{
+		workload: "DeploymentConfig default/a adds no pods",
+		"{apiVersion: template.openshift.io/v1, kind: Template, metadata: {name: a}, objects: []}": "Template default/a adds no pods",
+	} {
+		if _, warnings, err := read(input); err != nil || len(warnings) != 1 || !strings.Contains(warnings[0], want) {
+			t.Errorf("%s\ngot error %v and warnings %q, want one with %q", input, err, warnings, want)
+		}
+	}
+	mustRead(t, strings.Replace(workload, "metadata: {", `metadata: {resourceVersion: "7", `, 1))
+	mustRead(t, "{apiVersion: route.openshift.io/v1, kind: Route, metadata: {name: a}, spec: {host: a}}")
+}
+
 func TestManifestIsAppliedOverAStoredObject(t *testing.T) {
 	objects, _, err := read(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: web, uid: u1, resourceVersion: "7"}, spec: {replicas: 12}}` +
 		"\n---\n" + deployment("{minReadySeconds: 5}"))
