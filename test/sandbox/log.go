@@ -2,9 +2,7 @@ package sandbox
 
 import (
 	"context"
-	"io"
 	"os"
-	"sync"
 	"sync/atomic"
 
 	"k8s.io/klog/v2"
@@ -12,24 +10,21 @@ import (
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 )
 
-// OpenShift's controllers use the global logger, so all sandboxes of a process share it: it writes to the newest.
-var (
-	globalLog    logSwitch
-	globalLogger = textlogger.NewLogger(textlogger.NewConfig(textlogger.Output(&globalLog)))
-	redirectKlog = sync.OnceFunc(func() { klog.SetLogger(globalLogger) })
-)
+// OpenShift's controllers use the global logger, so all sandboxes of a process share it: it writes
+// to the newest, and what comes after that one has stopped is dropped.
+var globalLog logSwitch
 
-// Without a logger, controller-runtime prints a stack trace after 30 seconds.
-func init() { ctrllog.SetLogger(globalLogger) }
+// klog's logger can be set only while nothing logs, so it is set here and its output is switched.
+func init() {
+	globalLog.file.Store(os.Stderr)
+	logger := textlogger.NewLogger(textlogger.NewConfig(textlogger.Output(&globalLog)))
+	klog.SetLogger(logger)
+	ctrllog.SetLogger(logger)
+}
 
 type logSwitch struct{ file atomic.Pointer[os.File] }
 
-func (l *logSwitch) Write(line []byte) (int, error) {
-	if f := l.file.Load(); f != nil {
-		return f.Write(line)
-	}
-	return io.Discard.Write(line)
-}
+func (l *logSwitch) Write(line []byte) (int, error) { return l.file.Load().Write(line) }
 
 func (s *Sandbox) captureLogs(context.Context) error {
 	f, err := os.Create(s.LogPath("machines"))
@@ -37,10 +32,6 @@ func (s *Sandbox) captureLogs(context.Context) error {
 		return err
 	}
 	globalLog.file.Store(f)
-	redirectKlog()
-	s.OnStop(func() {
-		globalLog.file.CompareAndSwap(f, nil)
-		_ = f.Close()
-	})
+	s.OnStop(func() { _ = f.Close() })
 	return nil
 }
