@@ -24,13 +24,16 @@ func BenchmarkBurst(b *testing.B) {
 	pod := sandbox.Pod("1", "512Mi")
 	keepers := []struct {
 		name string
-		keep func(*sandboxtest.Env)
+		// mayStrand is how many pods may never start. kube-scheduler at times leaves a preemptor
+		// pending on its nominated node, whichever autoscaler runs.
+		mayStrand int
+		keep      func(*sandboxtest.Env)
 	}{
-		{"buffer", func(env *sandboxtest.Env) {
+		{"buffer", 0, func(env *sandboxtest.Env) {
 			env.PodTemplate("spare", pod)
 			env.Create(newBuffer("spare", burstPods))
 		}},
-		{"pause-pods", func(env *sandboxtest.Env) {
+		{"pause-pods", burstPods / 10, func(env *sandboxtest.Env) {
 			env.Apply("{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: pause}, value: -1}")
 			pause := *pod.DeepCopy()
 			pause.Spec.PriorityClassName, pause.Spec.TerminationGracePeriodSeconds = "pause", ptr.To[int64](0)
@@ -54,18 +57,23 @@ func BenchmarkBurst(b *testing.B) {
 				}))
 				env.Cloud.Hold("workers")     // the burst must live on the room that was kept
 				<-time.After(5 * time.Second) // so that the work of adding the nodes is not measured
-				report(b, burst(env, pod))
+				waits := burst(env, pod)
+				stranded := burstPods - len(waits)
+				if stranded > keeper.mayStrand {
+					b.Fatalf("%d of %d pods ran", len(waits), burstPods)
+				}
+				b.ReportMetric(float64(stranded), "stranded-pods")
+				report(b, append(waits, slices.Repeat([]time.Duration{sandboxtest.Timeout}, stranded)...))
 			})
 		}
 	}
 }
 
+// burst returns the waits of the pods that ran in time.
 func burst(env *sandboxtest.Env, pod corev1.PodTemplateSpec) []time.Duration {
 	ctx, cancel := context.WithTimeout(env.Ctx, sandboxtest.Timeout)
 	defer cancel()
-	changes, err := env.Client.Watch(ctx, &corev1.PodList{}, client.MatchingLabels{sandbox.AppLabel: "burst"})
-	env.Must(err)
-	defer changes.Stop()
+	changes := env.Watch(ctx, &corev1.PodList{}, client.MatchingLabels{sandbox.AppLabel: "burst"})
 	began, waits := time.Now(), map[string]time.Duration{}
 	env.Deployment("burst", burstPods, pod)
 	for change := range changes.ResultChan() {
@@ -73,9 +81,8 @@ func burst(env *sandboxtest.Env, pod corev1.PodTemplateSpec) []time.Duration {
 			waits[p.Name] = time.Since(began)
 		}
 		if len(waits) == burstPods {
-			return slices.Collect(maps.Values(waits))
+			break
 		}
 	}
-	env.T.Fatalf("%d of %d pods ran", len(waits), burstPods)
-	return nil
+	return slices.Collect(maps.Values(waits))
 }

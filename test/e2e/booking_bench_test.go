@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"context"
 	"fmt"
 	"testing"
 	"time"
@@ -82,11 +83,9 @@ func BenchmarkThousandBookings(b *testing.B) {
 
 // timeUntil measures from the start of act until count objects have changed so that they are done.
 func timeUntil(env *sandboxtest.Env, list client.ObjectList, count int, done func(client.Object) bool, act func()) time.Duration {
-	env.List(list, client.Limit(1))
-	from := &metav1.ListOptions{ResourceVersion: list.GetResourceVersion(), TimeoutSeconds: new(int64(300))}
-	events, err := env.Client.Watch(env.Ctx, list, &client.ListOptions{Raw: from})
-	env.Must(err)
-	defer events.Stop()
+	ctx, cancel := context.WithTimeout(env.Ctx, 5*time.Minute)
+	defer cancel()
+	events := env.Watch(ctx, list)
 
 	start, acted := time.Now(), make(chan struct{})
 	go func() {

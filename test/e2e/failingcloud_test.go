@@ -146,8 +146,7 @@ func BenchmarkFailover(b *testing.B) {
 		next := s.group(sandbox.Group{Name: "-b", Max: 1, Annotations: pricedAt("2")})
 		s.Cloud.SetStock(dry.Name, 0)
 		s.waitRecord(next, "the groups to be known", func(status *v1alpha1.NodeGroupStatus) bool { return status.Max == 1 })
-		machines, err := s.Client.Watch(s.Ctx, &machinev1.MachineList{}, client.MatchingLabels(dry.Spec.Selector.MatchLabels))
-		s.Must(err)
+		machines := s.Watch(s.Ctx, &machinev1.MachineList{}, client.MatchingLabels(dry.Spec.Selector.MatchLabels))
 		s.Deployment("web", 1, s.pod("3"))
 		for event := range machines.ResultChan() {
 			if machine, ok := event.Object.(*machinev1.Machine); ok && ptr.Deref(machine.Status.Phase, "") == machinev1.PhaseFailed {

@@ -120,9 +120,7 @@ spec:
   maxReplicas: 10
   metrics: [{type: Resource, resource: {name: cpu, target: {type: Utilization, averageUtilization: 50}}}]`, "APP", c.name))
 
-	changes, err := c.Client.Watch(c.Ctx, &corev1.PodList{}, client.InNamespace(c.Namespace))
-	c.Must(err)
-	c.T.Cleanup(changes.Stop)
+	changes := c.Watch(c.Ctx, &corev1.PodList{}, client.InNamespace(c.Namespace))
 	var mu sync.Mutex
 	refused := sets.New[string]()
 	go func() {

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"headroom.dev/headroom/apis/headroom/v1alpha1"
 	"headroom.dev/headroom/test/sandbox"
@@ -56,9 +57,8 @@ func shrinkWithoutOutage(s site) {
 	s.Deployment("y", 1, s.pod("200m"))
 	s.WaitRunning("x", 2)
 	s.WaitRunning("y", 1)
-	pods, err := s.Kube.CoreV1().Pods(s.Namespace).Watch(s.Ctx, metav1.ListOptions{LabelSelector: "app=x"})
-	s.Must(err)
-	defer pods.Stop()
+	var before corev1.PodList
+	pods := s.Watch(s.Ctx, &before, client.InNamespace(s.Namespace), client.MatchingLabels{sandbox.AppLabel: "x"})
 
 	s.setMinimum(set, 0)
 	s.waitKept(set, "NoPlaceToMovePods", 1)
@@ -67,6 +67,11 @@ func shrinkWithoutOutage(s site) {
 	s.WaitRunning("y", 1)
 
 	serving, gone := map[string]bool{}, 0
+	for _, pod := range before.Items {
+		if podutil.IsPodReady(&pod) {
+			serving[pod.Name] = true
+		}
+	}
 	for gone < 2 {
 		event := <-pods.ResultChan()
 		pod, ok := event.Object.(*corev1.Pod)

@@ -335,9 +335,7 @@ func BenchmarkBufferFollowsScale(b *testing.B) {
 	e := env{sandboxtest.Use(b, shared)}
 	e.Deployment("web", 10, sandbox.Pod("500m", "1Gi"))
 	e.waitTarget(e.buffer("spare", web+"percentage: 25"), 3)
-	changes, err := e.Client.Watch(e.Ctx, &v1beta1.CapacityBufferList{}, client.InNamespace(e.Namespace))
-	e.Must(err)
-	defer changes.Stop()
+	changes := e.Watch(e.Ctx, &v1beta1.CapacityBufferList{}, client.InNamespace(e.Namespace))
 
 	var slowest time.Duration
 	for i := 0; b.Loop(); i++ {
