@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -40,6 +41,10 @@ func TestConsolidation(t *testing.T) {
 		var failures corev1.EventList
 		s.List(&failures, client.MatchingFields{"reason": "ScaleDownFailed"})
 		for _, event := range failures.Items {
+			// A scheduler can bind a pod to an empty node before it sees the taint. Nothing was evicted then.
+			if strings.HasPrefix(event.Message, "failed to delete empty node") && strings.HasSuffix(event.Message, "arrived on the node") {
+				continue
+			}
 			t.Errorf("node %s was drained in vain: %s", event.InvolvedObject.Name, event.Message)
 		}
 	}
