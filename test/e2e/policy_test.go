@@ -59,8 +59,9 @@ func TestBufferPolicy(t *testing.T) {
 	running.Wait()
 }
 
+// group keeps its first nodes: on this cluster's timers they could go before the case has a use for them.
 func (c policyCase) group(g sandbox.Group) {
-	g.Name = c.name + g.Zone
+	g.Name, g.Min = c.name+g.Zone, g.Replicas
 	g.Labels = map[string]string{"case": c.name}
 	g.Taints = []corev1.Taint{{Key: "case", Value: c.name, Effect: corev1.TaintEffectNoSchedule}}
 	c.MachineSet(g)
@@ -106,7 +107,7 @@ func (c policyCase) allowReservations() {
 // autoscaledApp starts one pod of 200m under an HPA, on nodes that hold four. It returns a function
 // that counts the pods that have found no room so far.
 func (c policyCase) autoscaledApp() (waited func() int) {
-	c.group(sandbox.Group{Type: cloud.Exact("800m", "4Gi"), Replicas: 1, Min: 1, Max: 5})
+	c.group(sandbox.Group{Type: cloud.Exact("800m", "4Gi"), Replicas: 1, Max: 5})
 	c.metrics.SetCPU(c.name, "100m")
 	c.Deployment(c.name, 1, c.pod("200m"))
 	c.WaitRunning(c.name, 1)
@@ -188,7 +189,7 @@ func BenchmarkFollowHPA(b *testing.B) {
 }
 
 func policyProportional(c policyCase) {
-	c.group(sandbox.Group{Type: cloud.Exact("8", "32Gi"), Replicas: 10, Min: 10, Max: 20})
+	c.group(sandbox.Group{Type: cloud.Exact("8", "32Gi"), Replicas: 10, Max: 20})
 	c.Deployment("work", 10, c.pod("8"))
 	c.WaitRunning("work", 10)
 	c.policy("2", "proportional: {percent: 20, nodeSelector: {case: "+c.name+"}}")
@@ -270,7 +271,7 @@ func policyOneShot(c policyCase) {
 // policyExamples runs the examples as they are shipped, on the cluster's one group without a taint.
 func policyExamples(c policyCase) {
 	const examples = "../../manifests/examples/"
-	c.MachineSet(sandbox.Group{Name: c.name, Replicas: 1, Max: 20})
+	c.MachineSet(sandbox.Group{Name: c.name, Replicas: 1, Min: 1, Max: 20})
 	c.metrics.SetExternal("queue_length", "0")
 	c.ApplyFile(examples + "buffers/queue-length.yaml")
 	c.waitReady("queue", "replicas", 1)
