@@ -3,6 +3,7 @@ package plan_test
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -166,4 +167,39 @@ func TestReplaceMovesBackToSpotOnceItHasStock(t *testing.T) {
 	p = w.Step()
 	wantEqual(t, "room after", p.Drains[0].RoomReady, true)
 	wantKept(t, p, "spot-0", plan.KeptDestination)
+}
+
+// Each of three full nodes would pay to swap alone.
+func TestReplaceBuysOneNodeForAllThatItHolds(t *testing.T) {
+	for name, c := range map[string]struct {
+		budget   int
+		late     string
+		scaleUps string
+		removals []string
+	}{
+		"two share a node, and the third gets its own": {budget: 3, scaleUps: "large 0->1, small 0->1", removals: []string{"dear-0", "dear-1", "dear-2"}},
+		"the budget bounds the swap":                   {budget: 1, scaleUps: "small 0->1", removals: []string{"dear-2"}},
+		"a timer that has just begun holds up no other": {
+			budget: 3, late: "dear-0 dear-1", scaleUps: "small 0->1", removals: []string{"dear-2"},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := world.New(t)
+			w.Settings.Consolidation = config.Consolidation{Delete: true, Replace: true, After: time.Minute, MinSavingsPercent: 10}
+			w.Settings.Budgets = []config.Budget{{Nodes: c.budget}}
+			w.Group("dear", node4, 3, 5)
+			w.Group("large", node8, 0, 5).Price = 0.7
+			w.Group("small", node4, 0, 5).Price = 0.5
+			for i := range 3 {
+				w.Pods(4, pod(fmt.Sprint("app", i), "1").On(fmt.Sprint("dear-", i)))
+			}
+			w.Now = w.Step().Wake
+			for _, node := range strings.Fields(c.late) {
+				delete(w.UnneededSince, node)
+			}
+			p := w.Step()
+			wantScaleUps(t, p, c.scaleUps)
+			wantRemovals(t, p, c.removals...)
+		})
+	}
 }

@@ -9,9 +9,11 @@ const (
 	// maxReplaceTrials bounds the swaps that one pass simulates, and maxReplaced the nodes in one swap.
 	maxReplaceTrials = 64
 	maxReplaced      = 6
+	// priceTolerance keeps a rounding error from passing for a saving.
+	priceTolerance = 1e-9
 )
 
-// replace swaps nodes whose pods fit nowhere else for cheaper ones, as few at a time as pays.
+// replace swaps nodes whose pods fit nowhere else for cheaper ones.
 func (s *shrinker) replace(stuck []*candidate) {
 	// The expanders and balancing say where growth should go. A swap is about price alone.
 	settings := s.Settings.ScaleUp
@@ -21,18 +23,45 @@ func (s *shrinker) replace(stuck []*candidate) {
 	queue := s.mostWastefulFirst(stuck)
 	// Only as many timers run as there are drains to follow them.
 	for trials, taken := 0, 0; len(queue) > 0 && trials < maxReplaceTrials && taken < s.budgets.nodes; {
-		size := 1
-		for ; size <= min(len(queue), maxReplaced, s.budgets.nodes-taken); size++ {
-			if trials++; s.trySwap(queue[:size]) {
-				taken += size
-				break
-			}
-		}
-		if queue[0].cause != CauseReplaced {
+		size, tried := s.sizeSwap(queue[:min(len(queue), maxReplaced, s.budgets.nodes-taken)])
+		if trials += tried; size > 0 && s.trySwap(queue[:size]) {
+			taken += size
+		} else {
 			size = 1
 		}
 		queue = filter(queue[size:], s.replaceable)
 	}
+}
+
+// sizeSwap says how many of the first nodes to swap together, or 0, and how many sizes it tried. It takes
+// the fewest that pay, and then more while each raises the share saved, as when one new node holds them all.
+func (s *shrinker) sizeSwap(nodes []*candidate) (size, tried int) {
+	var best float64
+	for tried < len(nodes) {
+		together := nodes[:tried+1]
+		// A swap that pays does not wait for one more node's timer or budget.
+		if size > 0 {
+			if reason, _ := s.notYet(together); reason != "" {
+				break
+			}
+		}
+		tried++
+		if share, pays := s.quote(together); pays && (size == 0 || share < best-priceTolerance) {
+			size, best = tried, share
+		} else if size > 0 {
+			break
+		}
+	}
+	return size, tried
+}
+
+// quote returns what a swap's new nodes would cost as a share of the old, and leaves the trial as it was.
+func (s *shrinker) quote(together []*candidate) (share float64, pays bool) {
+	mark, rehearsed := s.model.Mark(), s.rehearsed
+	_, share, pays = s.swap(together)
+	s.model.Undo(mark)
+	s.rehearsed = rehearsed
+	return share, pays
 }
 
 // replaceable leaves alone a node with spare room on it, which would be missing until the new one joined.
@@ -57,6 +86,7 @@ func (s *shrinker) mostWastefulFirst(stuck []*candidate) []*candidate {
 			c.keep(reason, message)
 			return false
 		}
+		c.wait = s.Settings.Consolidation.After
 		return true
 	})
 	slices.SortStableFunc(queue, func(a, b *candidate) int { return cmp.Or(a.since.Compare(b.since), cmp.Compare(saving[b], saving[a])) })
@@ -85,24 +115,20 @@ func (s *shrinker) leastCost(c *candidate, growable []*group) float64 {
 }
 
 func (s *pass) pays(before, after float64) bool {
-	const tolerance = 1e-9
-	return after < before-tolerance && after <= before*(1-s.Settings.Consolidation.MinSavingsPercent/100)+tolerance
+	return after < before-priceTolerance && after <= before*(1-s.Settings.Consolidation.MinSavingsPercent/100)+priceTolerance
 }
 
 // trySwap reports whether cheaper nodes could take the place of these, and starts the swap if its
 // time has come. Until then nothing of it stays in the trial, since nothing may be ordered yet.
 func (s *shrinker) trySwap(together []*candidate) bool {
-	mark, general := s.model.Mark(), s.pools.upcoming
-	s.pools.upcoming = s.sim.NewPool(nil)
-	defer func() { s.pools.upcoming = general }()
-
-	moves, ok := s.swap(together)
+	mark := s.model.Mark()
+	moves, _, ok := s.swap(together)
 	if !ok {
 		s.model.Undo(mark)
 		return false
 	}
 	for _, c := range together {
-		c.cause, c.wait = CauseReplaced, s.Settings.Consolidation.After
+		c.cause = CauseReplaced
 		s.plan.UnneededSince[c.node.Name] = c.since
 	}
 	reason, message := s.notYet(together)
@@ -118,28 +144,32 @@ func (s *shrinker) trySwap(together []*candidate) bool {
 	return true
 }
 
-func (s *shrinker) swap(together []*candidate) ([]*claim, bool) {
+func (s *shrinker) swap(together []*candidate) (moves []*claim, share float64, pays bool) {
+	general := s.pools.upcoming
+	s.pools.upcoming = s.sim.NewPool(nil)
+	defer func() { s.pools.upcoming = general }()
+
 	var before, after float64
 	for _, c := range together {
 		if reason, _ := s.needed(c.site); reason != "" {
-			return nil, false
+			return nil, 0, false
 		}
 		s.countAsGoing(c.site)
 		before += c.group.Price
 	}
 	moves, refusal := s.evacuate(together, true)
 	if refusal != nil {
-		return nil, false
+		return nil, 0, false
 	}
 	for _, node := range s.pools.upcoming.Nodes() {
 		st := s.sites[node.Index]
 		// Pods are not evicted on the chance that a node will turn out large enough.
 		if st.trial || st.empty() {
-			return nil, false
+			return nil, 0, false
 		}
 		after += st.group.Price
 	}
-	return moves, s.pays(before, after)
+	return moves, after / before, s.pays(before, after)
 }
 
 // resumeSwaps buys again for the swaps under way that have lost their room, as when a machine fails.
