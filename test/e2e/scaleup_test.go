@@ -213,7 +213,8 @@ func bufferAtMaximum(t *testing.T, p pool) {
 }
 
 func badObjectsAreContained(t *testing.T, p pool) {
-	malformed := p.MachineSet(sandbox.Group{Name: "malformed", Max: 1, Annotations: map[string]string{
+	malformed := p.MachineSet(sandbox.Group{Name: "malformed", Annotations: map[string]string{
+		"machine.openshift.io/cluster-api-autoscaler-node-group-min-size": "0",
 		"machine.openshift.io/cluster-api-autoscaler-node-group-max-size": "ten",
 	}})
 	p.group(sandbox.Group{Name: "healthy", Max: 3})

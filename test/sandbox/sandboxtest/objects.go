@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
+	"headroom.dev/headroom/apis/headroom/v1alpha1"
 	"headroom.dev/headroom/test/sandbox"
 )
 
@@ -92,6 +93,7 @@ func (e *Env) ApplyFile(path string) {
 }
 
 // Configure applies HeadroomConfig/default with the given YAML as its spec. Without one, Headroom only reports.
+// A running scheduler has planned with it on return.
 func (e *Env) Configure(spec string) {
 	e.T.Helper()
 	if spec == "" {
@@ -100,15 +102,27 @@ func (e *Env) Configure(spec string) {
 	inline, err := yaml.YAMLToJSON([]byte(spec))
 	e.Must(err)
 	e.Apply("apiVersion: headroom.dev/v1alpha1\nkind: HeadroomConfig\nmetadata: {name: default}\nspec: " + string(inline))
+	if e.PID(sandbox.Scheduler) != 0 {
+		config := &v1alpha1.HeadroomConfig{ObjectMeta: metav1.ObjectMeta{Name: "default"}}
+		e.Eventually("the scheduler to read its configuration", func() error {
+			e.Get(config)
+			return Equal(config.Status.ObservedGeneration, config.Generation)
+		})
+	}
 }
 
-// MachineSet creates a group and, if the sandbox has machines, waits for its nodes.
+// MachineSet creates a group and, if the sandbox has machines, waits for its nodes. A running scheduler
+// knows of it on return: watches keep no order between kinds, so it could otherwise see later pods first.
 func (e *Env) MachineSet(g sandbox.Group) *machinev1.MachineSet {
 	e.T.Helper()
 	set := g.MachineSet()
 	e.Create(set)
 	if e.Cloud != nil {
 		e.WaitNodes(g.Name, int(g.Replicas))
+	}
+	if g.Max > 0 && e.PID(sandbox.Scheduler) != 0 {
+		key := client.ObjectKey{Name: set.Name + "." + set.Namespace + ".machineset"}
+		e.Eventually("the scheduler to find group "+g.Name, func() error { return e.Client.Get(e.Ctx, key, &v1alpha1.NodeGroup{}) })
 	}
 	return set
 }
