@@ -159,7 +159,10 @@ func policyHPAWithoutBuffer(c policyCase) {
 func policyFollowsHPA(c policyCase) {
 	waited := c.autoscaledApp()
 	c.policy("200m", "followHPA: {name: web}")
-	for _, step := range []struct{ spare, pods int }{{3, 4}, {4, 8}, {2, 10}} {
+	for _, step := range []struct{ nodes, spare, pods int }{{1, 3, 4}, {2, 4, 8}, {3, 2, 10}} {
+		// The target follows the replicas before their pods exist, so Ready alone may still be
+		// about the room that those pods have just taken.
+		c.WaitNodes(c.name, step.nodes)
 		c.waitReady("spare", "followHPA", step.spare)
 		c.load(step.pods)
 	}
