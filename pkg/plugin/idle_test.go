@@ -10,13 +10,15 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/klog/v2"
+	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 	st "k8s.io/kubernetes/pkg/scheduler/testing"
 
+	"headroom.dev/headroom/internal/lists"
 	"headroom.dev/headroom/test/builders"
 )
 
-func TestSkippingIdleScoresChangesNoTotal(t *testing.T) {
+func TestSkippingIdleScoresChangesNoRanking(t *testing.T) {
 	const class = "local"
 	modes := []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}
 	objects := []runtime.Object{
@@ -31,11 +33,13 @@ func TestSkippingIdleScoresChangesNoTotal(t *testing.T) {
 		volume.ResourceVersion, volume.Status.Phase = "1", corev1.VolumeAvailable
 		objects = append(objects, node(name, 4+i), volume)
 	}
-	r := newRig(t, nil, objects...)
+	shielded := node("shielded", 8)
+	shielded.Spec.Taints = []corev1.Taint{{Key: "shield", Effect: corev1.TaintEffectPreferNoSchedule}}
+	r := newRig(t, nil, append(objects, shielded)...)
 	r.must(r.sched.Cache.UpdateSnapshot(klog.FromContext(r.ctx), r.snapshot))
-	nodes, err := r.snapshot.NodeInfos().List()
+	all, err := r.snapshot.NodeInfos().List()
 	r.must(err)
-	score := func(profile framework.Framework, p *corev1.Pod) (totals map[string]int64, plugins int) {
+	score := func(profile framework.Framework, p *corev1.Pod, nodes []fwk.NodeInfo) (leads map[string]int64, plugins int) {
 		state := framework.NewCycleState()
 		_, status, _ := profile.RunPreFilterPlugins(r.ctx, state, p)
 		r.must(status.AsError())
@@ -45,16 +49,25 @@ func TestSkippingIdleScoresChangesNoTotal(t *testing.T) {
 		r.must(profile.RunPreScorePlugins(r.ctx, state, p, nodes).AsError())
 		scores, status := profile.RunScorePlugins(r.ctx, state, p, nodes)
 		r.must(status.AsError())
-		totals = map[string]int64{}
+		leads = map[string]int64{}
 		for _, s := range scores {
-			totals[s.Name] = s.TotalScore
+			leads[s.Name] = s.TotalScore - scores[0].TotalScore
 		}
-		return totals, len(scores[0].Scores)
+		return leads, len(scores[0].Scores)
 	}
-	for wantSkipped, p := range map[int]*corev1.Pod{2: pod("plain", "1").Obj(), 1: pod("with-claim", "1").PVC("data").Obj()} {
-		want, all := score(r.sched.Profiles[plainProfile], p)
-		if got, called := score(SkipIdleScores(r.sched.Profiles[plainProfile]), p); !maps.Equal(got, want) || all-called != wantSkipped {
-			t.Errorf("%s: %v with %d plugins skipped, want %v with %d", p.Name, got, all-called, want, wantSkipped)
+	untainted := lists.Filter(all, func(n fwk.NodeInfo) bool { return n.Node().Name != shielded.Name })
+	for _, c := range []struct {
+		pod     *corev1.Pod
+		nodes   []fwk.NodeInfo
+		skipped int
+	}{
+		{pod("plain", "1").Obj(), untainted, 3},
+		{pod("with-claim", "1").PVC("data").Obj(), untainted, 2},
+		{pod("beside-a-shield", "1").Obj(), all, 2},
+	} {
+		want, plugins := score(r.sched.Profiles[plainProfile], c.pod, c.nodes)
+		if got, called := score(SkipIdleScores(r.sched.Profiles[plainProfile]), c.pod, c.nodes); !maps.Equal(got, want) || plugins-called != c.skipped {
+			t.Errorf("%s: %v with %d plugins skipped, want %v with %d", c.pod.Name, got, plugins-called, want, c.skipped)
 		}
 	}
 }
