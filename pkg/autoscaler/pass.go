@@ -121,7 +121,7 @@ func (l *loop) updateMarks(pass *report.Pass) {
 	if !pass.Acting() && !l.active.shouldUndo() {
 		return
 	}
-	wanted := &marks.Wanted{Inherited: sets.New[string](), Dying: sets.New[string]()}
+	wanted := &marks.Wanted{Inherited: make(sets.Set[string], len(l.input.Model.Nodes())), Dying: sets.New[string]()}
 	for group, machine := range allMachines(pass) {
 		if machine.State == nodegroup.Deleting {
 			wanted.Dying.Insert(machine.Node)

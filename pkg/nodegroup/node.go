@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unique"
 
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
@@ -78,7 +79,8 @@ type facts struct {
 	sized   bool
 	tainted bool
 	// updating is true while OpenShift gives the node a new MachineConfig.
-	updating bool
+	updating     bool
+	instanceType unique.Handle[string]
 }
 
 func factsOf(n *corev1.Node) facts {
@@ -87,7 +89,7 @@ func factsOf(n *corev1.Node) facts {
 	size := n.Status.Allocatable
 	f := facts{showsGPU: GPUIn(size) != "", sized: size.Cpu().Sign() > 0 && size.Memory().Sign() > 0, tainted: len(n.Spec.Taints) > 0}
 	_, f.accelerator = n.Labels[AcceleratorLabel]
-	f.updating = isUpdating(n)
+	f.updating, f.instanceType = isUpdating(n), unique.Make(n.Labels[corev1.LabelInstanceTypeStable])
 	impaired, notReady := false, false
 	for i := range n.Status.Conditions {
 		c := &n.Status.Conditions[i]

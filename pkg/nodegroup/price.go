@@ -67,7 +67,7 @@ func (s *survey) price(g *Group, members []*member) {
 }
 
 func (s *survey) ofAnotherType(m *member, n *node) bool {
-	have, want := n.object.Labels[corev1.LabelInstanceTypeStable], s.pool.Guesses[corev1.LabelInstanceTypeStable]
+	have, want := n.instanceType.Value(), s.pool.Guesses[corev1.LabelInstanceTypeStable]
 	if have != "" && want != "" {
 		return have != want
 	}

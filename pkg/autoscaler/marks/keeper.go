@@ -62,6 +62,8 @@ type Keeper struct {
 	wanted  atomic.Pointer[Wanted]
 	// taintedAt holds, for each booked node that has no label yet, when its taint was first read.
 	taintedAt sync.Map
+	// plain has, by position, the objects that Sync has found plain and need not read again. A changed node is a new object.
+	plain []*corev1.Node
 }
 
 // NewKeeper returns a Keeper. leaving reports whether a removal is recorded for a node right now.
@@ -74,9 +76,13 @@ func NewKeeper(c client.Client, events record.EventRecorder, leaving func(node s
 func (k *Keeper) Sync(nodes []*cluster.Node, wanted *Wanted) {
 	k.wanted.Store(wanted)
 	candidates := 0
-	for _, node := range nodes {
+	k.plain = slices.Grow(k.plain[:0], len(nodes))[:len(nodes)]
+	for i, node := range nodes {
 		object := node.Object()
-		if wanted.Dying.Has(object.Name) {
+		if k.plain[i] != object && isPlain(object) {
+			k.plain[i] = object
+		}
+		if k.plain[i] == object && !wanted.marks(node.Name) || wanted.Dying.Has(node.Name) {
 			continue
 		}
 		if k.orphaned(object, wanted) || bookingDiffers(node, wanted) || hasTaint(object, v1alpha1.ShieldTaint) != wanted.Shielded.Has(object.Name) {
@@ -86,6 +92,17 @@ func (k *Keeper) Sync(nodes []*cluster.Node, wanted *Wanted) {
 			candidates++
 		}
 	}
+}
+
+func (w *Wanted) marks(node string) bool {
+	_, exclusive := w.Exclusive[node]
+	return exclusive || w.Shielded.Has(node) || w.Candidates.Has(node)
+}
+
+// isPlain reports whether a node has nothing that Sync might take off.
+func isPlain(node *corev1.Node) bool {
+	return node.Annotations[wellknown.MarksAnnotation] == "" && node.Labels[v1alpha1.BookingLabel] == "" &&
+		!slices.ContainsFunc([]string{DeletionTaint, CandidateTaint, v1alpha1.ShieldTaint, v1alpha1.BookedTaint}, func(key string) bool { return hasTaint(node, key) })
 }
 
 func (k *Keeper) orphaned(node *corev1.Node, wanted *Wanted) bool {

@@ -110,12 +110,13 @@ func (r *Reporter) Heartbeat(now time.Time) {
 }
 
 func (r *Reporter) writeStatusMap(now time.Time) {
-	rendered := r.status.ConfigMap(r.Namespace, now)
+	// Rendering a hundred groups takes tens of milliseconds, so it is left to the writer. Observe replaces all that a copy shares.
+	status := r.status
 	r.Writer.Put("ConfigMap/"+stock.StatusName, func(ctx context.Context) error {
 		if !r.Acting() {
 			return nil
 		}
-		configMap := rendered.DeepCopy()
+		configMap := status.ConfigMap(r.Namespace, now)
 		if err := store.Overwrite(ctx, r.Client, configMap); err != nil {
 			return err
 		}

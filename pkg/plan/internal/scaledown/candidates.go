@@ -1,12 +1,9 @@
 package scaledown
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"time"
-
-	corev1 "k8s.io/api/core/v1"
 
 	"headroom.dev/headroom/internal/wellknown"
 	"headroom.dev/headroom/pkg/cluster"
@@ -35,7 +32,7 @@ type candidate struct {
 
 func (c *candidate) keep(reason, message string) { c.kept.Reason, c.kept.Message = reason, message }
 
-// candidates gives every other node its reason for staying, and returns the rest in the order to try them.
+// candidates gives every other node its reason for staying, and returns the rest.
 func (s *shrinker) candidates() []*candidate {
 	var found []*candidate
 	s.result.Kept = make([]types.Kept, len(s.Registered()))
@@ -54,20 +51,6 @@ func (s *shrinker) candidates() []*candidate {
 			found = append(found, c)
 		}
 	}
-	rank := func(a, b *candidate) int {
-		return cmp.Or(
-			cmp.Compare(min(a.MovableCount(), 1), min(b.MovableCount(), 1)),
-			// A timer that is running is not thrown away for a node that has just become as good.
-			a.since.Compare(b.since),
-			cmp.Compare(a.MovableCount(), b.MovableCount()),
-			cmp.Compare(len(a.Info().Pods), len(b.Info().Pods)),
-			cmp.Compare(b.Price(), a.Price()),
-			cmp.Compare(a.utilization, b.utilization))
-	}
-	// Of equals, the last by name goes first: placement fills from the first.
-	slices.Reverse(found)
-	slices.SortStableFunc(found, rank)
-	s.balanceZones(found, rank)
 	return found
 }
 
@@ -133,26 +116,4 @@ func (s *shrinker) evictions(n *trial.Node) []*cluster.Pod {
 		}
 	}
 	return pods
-}
-
-// balanceZones reorders each run of equally good candidates so that the zone with most nodes gives first.
-func (s *shrinker) balanceZones(candidates []*candidate, rank func(a, b *candidate) int) {
-	if len(candidates) < 2 {
-		return
-	}
-	zoneOf := func(n *trial.Node) string { return n.Object().Labels[corev1.LabelTopologyZone] }
-	population := map[string]int{}
-	for _, n := range s.Registered() {
-		if n.Group != nil && n.State != trial.Leaving {
-			population[zoneOf(n)]++
-		}
-	}
-	// A candidate's key is how many nodes its zone would have when its turn comes.
-	key := make(map[*candidate]int, len(candidates))
-	for _, c := range candidates {
-		zone := zoneOf(c.Node)
-		key[c] = population[zone]
-		population[zone]--
-	}
-	slices.SortStableFunc(candidates, func(a, b *candidate) int { return cmp.Or(rank(a, b), cmp.Compare(key[b], key[a])) })
 }

@@ -85,6 +85,7 @@ func Run(buyer scaleup.Buyer, allocation allocate.Result) Result {
 	s.renew(allocation)
 	s.result.Swap.Steered = slices.Clone(s.Memory.Swap.Steered)
 	if candidates := s.candidates(); len(candidates) > 0 && !s.paused(candidates) {
+		s.sortCandidates(candidates)
 		s.prepare(candidates, allocation)
 		s.resume(candidates)
 		s.forgetSteered()
@@ -161,8 +162,14 @@ func (s *shrinker) repeat(c *candidate) {
 	if s.Previous == nil {
 		return
 	}
-	if i, ok := slices.BinarySearchFunc(s.Previous.Kept, c.Name, func(k types.Kept, name string) int { return cmp.Compare(k.Node, name) }); ok {
-		c.keep(s.Previous.Kept[i].Reason, s.Previous.Kept[i].Message)
+	// It is in the same place unless nodes have come or gone.
+	kept, i := s.Previous.Kept, c.Index
+	found := i < len(kept) && kept[i].Node == c.Name
+	if !found {
+		i, found = slices.BinarySearchFunc(kept, c.Name, func(k types.Kept, name string) int { return cmp.Compare(k.Node, name) })
+	}
+	if found {
+		c.keep(kept[i].Reason, kept[i].Message)
 	}
 }
 

@@ -2,6 +2,7 @@ package trial
 
 import (
 	"slices"
+	"unique"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -58,9 +59,32 @@ func (m *memo[K, V]) sweep() { m.current, m.previous = nil, m.current }
 type facts struct {
 	object                      *corev1.Node
 	state                       State
+	zone                        unique.Handle[string]
 	capacity, allocatable       size
 	protected, dying, unlimited bool
 	renewalRequested, binding   bool
+}
+
+// factsFor returns the facts of the nodes, which are in order of name. A changed node is a new object.
+func (c *Cache) factsFor(nodes []*cluster.Node) []facts {
+	known := c.facts
+	if len(known) != len(nodes) {
+		c.facts = make([]facts, len(nodes))
+		for i, node := range nodes {
+			for len(known) > 0 && known[0].object != node.Object() && known[0].object.Name <= node.Name {
+				known = known[1:]
+			}
+			if len(known) > 0 && known[0].object == node.Object() {
+				c.facts[i], known = known[0], known[1:]
+			}
+		}
+	}
+	for i, node := range nodes {
+		if c.facts[i].object != node.Object() {
+			c.facts[i] = factsOf(node.Object())
+		}
+	}
+	return c.facts
 }
 
 // size is in millicores and bytes.
@@ -73,7 +97,7 @@ func sizeOf(list corev1.ResourceList) size {
 func factsOf(node *corev1.Node) facts {
 	f := facts{
 		object: node, state: Unready, capacity: sizeOf(node.Status.Capacity), allocatable: sizeOf(node.Status.Allocatable),
-		protected: wellknown.Protected(node), unlimited: wellknown.VirtualKubelet(node),
+		zone: unique.Make(node.Labels[corev1.LabelTopologyZone]), protected: wellknown.Protected(node), unlimited: wellknown.VirtualKubelet(node),
 		dying:            node.DeletionTimestamp != nil || hasCondition(node, wellknown.NodeTerminating),
 		renewalRequested: node.Annotations[v1alpha1.RenewAnnotation] == "true",
 	}

@@ -29,7 +29,7 @@ func (n *Node) Born() time.Time {
 }
 
 // Zone is empty for a node that has none.
-func (n *Node) Zone() string { return n.Object().Labels[corev1.LabelTopologyZone] }
+func (n *Node) Zone() string { return n.facts.zone.Value() }
 
 // dueFor returns why a node is to be replaced, or "".
 func (t *Trial) dueFor(n *Node) types.Cause {

@@ -100,20 +100,12 @@ func Ratio(part, whole int64) float64 {
 	return float64(part) / float64(whole)
 }
 
-// readNodes takes the facts of an unchanged node from the cache. A changed node is a new object.
 func (t *Trial) readNodes() {
 	registered := t.Model.Nodes()
-	if len(t.cache.facts) != len(registered) {
-		t.cache.facts = make([]facts, len(registered))
-	}
-	nodes := make([]Node, len(registered))
+	facts, nodes := t.cache.factsFor(registered), make([]Node, len(registered))
 	t.Nodes = make([]*Node, len(registered))
 	for i, node := range registered {
-		f := &t.cache.facts[i]
-		if object := node.Object(); f.object != object {
-			*f = factsOf(object)
-		}
-		nodes[i] = Node{Node: node, facts: f, State: f.state}
+		nodes[i] = Node{Node: node, facts: &facts[i], State: facts[i].state}
 		t.Nodes[i] = &nodes[i]
 	}
 }
