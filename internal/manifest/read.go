@@ -1,7 +1,6 @@
 package manifest
 
 import (
-	"bufio"
 	"bytes"
 	"encoding/json"
 	"errors"
@@ -10,23 +9,14 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
-
-	yamlv2 "go.yaml.in/yaml/v2"
-	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
-	"sigs.k8s.io/yaml"
 
 	"headroom.dev/headroom/internal/text"
 )
 
-const (
-	// maxBytes bounds all files together.
-	maxBytes = 1 << 30
-	// maxYAMLDocument is lower because the YAML parser needs many times a document's size.
-	maxYAMLDocument = 128 << 20
-)
+// maxBytes bounds all files together.
+const maxBytes = 1 << 30
 
 var errTooLarge = fmt.Errorf("the files may have at most %d MiB in all: leave some out, or read the live cluster", maxBytes>>20)
 
@@ -176,81 +166,4 @@ func splitJSON(data []byte) ([]document, error) {
 		line += lines(data[offset:decoder.InputOffset()])
 		documents = append(documents, document{line: line - lines(value), json: value})
 	}
-}
-
-func (r *Reader) splitYAML(at origin, data []byte) ([]document, error) {
-	var documents []document
-	// The reader drops a last line that has no end and fills its buffer exactly.
-	if !bytes.HasSuffix(data, []byte("\n")) {
-		data = append(data, '\n')
-	}
-	reader := utilyaml.NewYAMLReader(bufio.NewReader(bytes.NewReader(data)))
-	for line := 1; ; {
-		source, err := reader.Read()
-		if errors.Is(err, io.EOF) {
-			return documents, nil
-		} else if err != nil {
-			return nil, fmt.Errorf("after line %d: %w", line, err)
-		}
-		if len(source) > maxYAMLDocument {
-			return nil, fmt.Errorf("line %d: one YAML document may have at most %d MiB: save it with -o json", line, maxYAMLDocument>>20)
-		}
-		value, err := yaml.YAMLToJSONStrict(source)
-		if err != nil {
-			if value, err = r.parseLeniently(at, line, source, err); err != nil {
-				return nil, err
-			}
-		}
-		if hasLeftovers(source) {
-			return nil, fmt.Errorf("line %d: more follows the end of this document: check the indentation, or put a line of --- between objects%s", line, guessObject(source))
-		}
-		if string(value) != "null" {
-			documents = append(documents, document{line: line, json: value})
-		}
-		line += lines(source) + 1 // The reader swallows the separator.
-	}
-}
-
-// hasLeftovers reports whether the parser stops before the end, and so would drop the rest unseen.
-func hasLeftovers(source []byte) bool {
-	decoder := yamlv2.NewDecoder(bytes.NewReader(source))
-	var skipped struct{}
-	_ = decoder.Decode(&skipped) // It is known to parse, though it may not be a mapping.
-	return !errors.Is(decoder.Decode(&skipped), io.EOF)
-}
-
-// parseLeniently takes a document that strict parsing refused. Like kubectl it lets the last of
-// two equal keys win, except where that would drop a whole object.
-func (r *Reader) parseLeniently(at origin, line int, source []byte, strictErr error) ([]byte, error) {
-	value, err := yaml.YAMLToJSON(source)
-	if err != nil {
-		// The parser counts lines from the start of what it is given.
-		_, err = yaml.YAMLToJSON(append(bytes.Repeat([]byte("\n"), line-1), source...))
-		return nil, fmt.Errorf("%w%s", err, guessObject(source))
-	}
-	var top yamlv2.MapSlice
-	if yamlv2.Unmarshal(source, &top) == nil {
-		if kinds := slices.DeleteFunc(top, func(item yamlv2.MapItem) bool { return item.Key != "kind" }); len(kinds) > 1 {
-			return nil, fmt.Errorf("line %d: a %v and a %v share one document: put a line of --- between them", line, kinds[0].Value, kinds[1].Value)
-		}
-	}
-	// Strict parsing also objects to overriding a merged key, which is what merging is for.
-	if !bytes.Contains(source, []byte("<<:")) {
-		r.Warn(fmt.Sprintf("%s: the document at line %d repeats a key, and the last value counts (%s)", at.file, line, strings.Join(strings.Fields(strictErr.Error()), " ")))
-	}
-	return value, nil
-}
-
-var (
-	kindLine = regexp.MustCompile(`(?m)^kind: *(\w+)`)
-	nameLine = regexp.MustCompile(`(?m)^metadata:(?:.*\n +|.*[{,] *)*?name: *["']?([\w.-]+)`)
-)
-
-// guessObject names the object in a document that does not parse, if it can.
-func guessObject(source []byte) string {
-	kind, name := kindLine.FindSubmatch(source), nameLine.FindSubmatch(source)
-	if kind == nil || name == nil {
-		return ""
-	}
-	return fmt.Sprintf(" (in %s %s)", kind[1], name[1])
 }

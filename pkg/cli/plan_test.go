@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"sigs.k8s.io/yaml"
 )
 
 var offline = []string{"--offline", "-f", "-", "--at", "2026-03-02T07:57:00Z"}
@@ -283,20 +284,31 @@ func TestPlanEndsAStabilizationWindow(t *testing.T) {
 }
 
 // BenchmarkPlanWithManyBudgets reads and plans a cluster with two pods under each PDB. The PDBs have no status.
+// kubectl writes YAML in block style. Flow style, with one object to a line, takes longer to parse.
 func BenchmarkPlanWithManyBudgets(b *testing.B) {
 	for _, budgets := range []int{400, 4000} {
-		b.Run(fmt.Sprint("pdbs=", budgets), func(b *testing.B) {
-			nodes := budgets / 20
-			var input strings.Builder
-			input.WriteString(group{name: "a", nodes: nodes, max: nodes, cpu: "16"}.String())
-			for i := range budgets {
-				app := fmt.Sprint("app", i)
-				input.WriteString(replicas(app, cpu("100m"), fmt.Sprint("a-", i%nodes), fmt.Sprint("a-", (i+1)%nodes)))
-				input.WriteString(object("policy/v1", "PodDisruptionBudget", app, "spec: {minAvailable: 2, selector: {matchLabels: {app: "+app+"}}}"))
+		nodes := budgets / 20
+		var flow, block strings.Builder
+		flow.WriteString(group{name: "a", nodes: nodes, max: nodes, cpu: "16"}.String())
+		for i := range budgets {
+			app := fmt.Sprint("app", i)
+			flow.WriteString(replicas(app, cpu("100m"), fmt.Sprint("a-", i%nodes), fmt.Sprint("a-", (i+1)%nodes)))
+			flow.WriteString(object("policy/v1", "PodDisruptionBudget", app, "spec: {minAvailable: 2, selector: {matchLabels: {app: "+app+"}}}"))
+		}
+		for document := range strings.SplitSeq(strings.TrimPrefix(flow.String(), "---\n"), "---\n") {
+			// JSON is read as YAML here, so this takes any document.
+			restyled, err := yaml.JSONToYAML([]byte(document))
+			if err != nil {
+				b.Fatal(err)
 			}
-			for b.Loop() {
-				wantText(b, mustRun(b, input.String(), append([]string{"plan"}, offline...)...), "PodDisruptionBudget")
-			}
-		})
+			fmt.Fprintf(&block, "---\n%s", restyled)
+		}
+		for style, input := range map[string]string{"flow": flow.String(), "block": block.String()} {
+			b.Run(fmt.Sprint("pdbs=", budgets, "/", style), func(b *testing.B) {
+				for b.Loop() {
+					wantText(b, mustRun(b, input, append([]string{"plan"}, offline...)...), "PodDisruptionBudget")
+				}
+			})
+		}
 	}
 }
