@@ -3,6 +3,7 @@ package autoscaler
 import (
 	"context"
 	"fmt"
+	"runtime"
 	"slices"
 	"testing"
 	"time"
@@ -17,6 +18,7 @@ import (
 	"headroom.dev/headroom/apis/headroom/v1alpha1"
 	"headroom.dev/headroom/internal/sandbox"
 	"headroom.dev/headroom/pkg/hold"
+	"headroom.dev/headroom/pkg/nodegroup"
 	"headroom.dev/headroom/test/builders"
 	"headroom.dev/headroom/test/sandbox/sandboxtest"
 )
@@ -47,8 +49,9 @@ func BenchmarkPassAfterOneChange(b *testing.B) {
 	}
 }
 
-// BenchmarkScaleDownUnderEndlessDemand simulates every drain and swap on 5,000 nodes while there is always demand
-// waiting. A scale-up is delayed by as much as a pass then takes longer than one in which scale-down rests.
+// BenchmarkScaleDownUnderEndlessDemand simulates every drain and swap on 5,000 nodes. Demand first arrives late in such a
+// pass, and waits for the rest of it. Then there is always demand waiting, and a scale-up is delayed by as much as a
+// pass takes longer than one in which scale-down rests.
 func BenchmarkScaleDownUnderEndlessDemand(b *testing.B) {
 	l, ctx := idleLoop(b, "consolidation: {policy: Replace, after: 1000h}")
 	fill(l, 5000)
@@ -58,19 +61,47 @@ func BenchmarkScaleDownUnderEndlessDemand(b *testing.B) {
 		l.pass(ctx, now)
 		return time.Since(began)
 	}
-	var whole, resting, interrupted []time.Duration
-	var unneeded int
-	for b.Loop() {
+	// A backlog of writes or a collection of the whole heap slows any pass, and is not scale-down's doing.
+	settle := func() {
 		l.observe(ctx)
+		for _, group := range l.records.List() {
+			must(b, l.records.Flush(ctx, nodegroup.ID(group.Spec.Group)))
+		}
+		for _, set := range l.sets.List() {
+			must(b, l.sets.Flush(ctx, set))
+		}
+		runtime.GC()
 		now = now.Add(time.Minute)
-		whole, unneeded = append(whole, pass()), len(l.previous.UnneededSince)
+	}
+	finishRound := func() (times []time.Duration) {
+		for l.previous.Wake.Equal(now.Add(1)) {
+			times = append(times, pass())
+		}
+		return times
+	}
+	demand := func() { l.queue.OnAdd(builders.Pod("waiting", "10m", "1Mi").Obj(), false) }
+	pass()
+	var whole, resting, late, interrupted []time.Duration
+	for b.Loop() {
+		settle()
+		whole = append(whole, pass())
+		unneeded := len(l.previous.UnneededSince)
 		resting = append(resting, pass(), pass(), pass())
 
-		l.queue.OnAdd(builders.Pod("waiting", "10m", "1Mi").Obj(), false)
-		now = now.Add(time.Minute)
-		for interrupted = append(interrupted, pass()); l.previous.Wake.Equal(now.Add(1)); {
-			interrupted = append(interrupted, pass())
-		}
+		settle()
+		arrived := make(chan time.Time, 1)
+		time.AfterFunc(slices.Min(whole)*2/3, func() {
+			demand()
+			arrived <- time.Now()
+		})
+		pass()
+		ended := time.Now()
+		late = append(late, ended.Sub(<-arrived))
+		finishRound()
+
+		settle()
+		demand()
+		interrupted = append(append(interrupted, pass()), finishRound()...)
 		l.queue.Take()
 		if found := len(l.previous.UnneededSince); unneeded < 500 || found < unneeded/2 {
 			b.Fatalf("one pass found %d unneeded nodes, and the interrupted ones %d", unneeded, found)
@@ -81,8 +112,16 @@ func BenchmarkScaleDownUnderEndlessDemand(b *testing.B) {
 	for unit, delay := range map[string]time.Duration{"uninterrupted": median(whole), "median": median(interrupted), "longest": slices.Max(interrupted)} {
 		b.ReportMetric(float64((delay - median(resting)).Milliseconds()), unit+"-delay-ms")
 	}
+	b.ReportMetric(float64(slices.Max(late).Milliseconds()), "longest-late-delay-ms")
 	b.ReportMetric(float64(median(resting).Milliseconds()), "resting-pass-ms")
 	b.ReportMetric(float64(len(interrupted))/float64(b.N), "passes/round")
+}
+
+func must(b *testing.B, err error) {
+	b.Helper()
+	if err != nil {
+		b.Fatal(err)
+	}
 }
 
 func idleLoop(b *testing.B, config string) (*loop, context.Context) {

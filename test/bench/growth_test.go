@@ -41,18 +41,15 @@ func BenchmarkGrowth(b *testing.B) {
 }
 
 func measureGrowth(b *testing.B, build work, c constraint) {
-	const nodes, factor = 3000, 10
-	small, large := build(b, c, nodes/factor), build(b, c, nodes)
+	const nodes, factor, rounds = 3000, 10, 4
 	var tenth, full cost
 	for b.Loop() {
-		for range factor {
-			tenth.add(small)
-		}
-		full.add(large)
+		tenth.add(build(b, c, nodes/factor), factor*rounds)
+		full.add(build(b, c, nodes), rounds)
 	}
 	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(full.cpu.Seconds()*1000/float64(b.N), "cpu-ms")
-	b.ReportMetric(float64(full.bytes)/1e6/float64(b.N), "MB")
+	b.ReportMetric(full.cpu.Seconds()*1000/float64(rounds*b.N), "cpu-ms")
+	b.ReportMetric(float64(full.bytes)/1e6/float64(rounds*b.N), "MB")
 	b.ReportMetric(factor*full.cpu.Seconds()/tenth.cpu.Seconds(), "cpu-growth")
 	b.ReportMetric(factor*float64(full.bytes)/float64(tenth.bytes), "memory-growth")
 }
@@ -62,9 +59,13 @@ type cost struct {
 	bytes uint64
 }
 
-func (c *cost) add(run func()) {
+// add measures with only this cluster on the heap, so that each size pays for its own garbage collection.
+func (c *cost) add(run func(), times int) {
+	runtime.GC()
 	before := costSoFar()
-	run()
+	for range times {
+		run()
+	}
 	after := costSoFar()
 	c.cpu, c.bytes = c.cpu+after.cpu-before.cpu, c.bytes+after.bytes-before.bytes
 }
