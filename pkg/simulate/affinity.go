@@ -3,6 +3,7 @@ package simulate
 import (
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
 	fwk "k8s.io/kube-scheduler/framework"
@@ -145,15 +146,25 @@ func (p *Placer) Repelled(node *cluster.Node) bool {
 	if len(p.terms) == 0 || !p.known.profile.dynamic.Has(names.InterPodAffinity) {
 		return false
 	}
-	for _, term := range p.class.Info().RequiredAntiAffinityTerms {
-		for _, t := range node.Tenants() {
-			if !isWide(term) && p.sees(t.Class) && !t.Class.LabelsOnly && term.Namespaces.Has(t.Class.Namespace) && term.Selector.Matches(labels.Set(t.Class.Labels)) {
-				_, isHost := node.Object().Labels[term.TopologyKey]
-				return isHost
-			}
-		}
+	if !slices.ContainsFunc(node.Tenants(), func(t cluster.Tenant) bool { return p.avoidsHostOf(t.Class) }) {
+		return false
 	}
-	return false
+	_, isHost := node.Kind.Example.Labels[corev1.LabelHostname]
+	return isHost
+}
+
+// avoidsHostOf remembers the last class that it held for, since a search meets that one on node after node.
+func (p *Placer) avoidsHostOf(other *cluster.Class) bool {
+	if other == p.avoided {
+		return true
+	}
+	avoids := p.sees(other) && !other.LabelsOnly && slices.ContainsFunc(p.class.Info().RequiredAntiAffinityTerms, func(term fwk.AffinityTerm) bool {
+		return !isWide(term) && term.Namespaces.Has(other.Namespace) && term.Selector.Matches(labels.Set(other.Labels))
+	})
+	if avoids {
+		p.avoided = other
+	}
+	return avoids
 }
 
 // Minds reports whether pods of the other class can change a verdict on this one by more than the

@@ -22,6 +22,8 @@ type Placer struct {
 	claims, devices bool
 	// terms are the class's required pod affinity and anti-affinity terms.
 	terms []fwk.AffinityTerm
+	// avoided is for avoidsHostOf.
+	avoided *cluster.Class
 	// spreads is true if the class has hard spread constraints, which spread then counts.
 	spreads bool
 	spread  *spread

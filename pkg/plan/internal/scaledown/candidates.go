@@ -34,7 +34,7 @@ func (c *candidate) keep(reason, message string) { c.kept.Reason, c.kept.Message
 
 // candidates gives every other node its reason for staying, and returns the rest.
 func (s *shrinker) candidates() []*candidate {
-	var found []*candidate
+	found := make([]*candidate, 0, len(s.Registered()))
 	s.result.Kept = make([]types.Kept, len(s.Registered()))
 	for i, n := range s.Registered() {
 		if n.Removed || n.Drain != nil {

@@ -22,7 +22,7 @@ type round struct {
 	// yield is nil if the pass is to finish the round.
 	yield       func() bool
 	interrupted bool
-	// examined is as in types.Round, and moves are the pods of the nodes found unneeded.
+	// examined is as in types.Round, and is kept only while the pass may be interrupted. moves are the pods of the nodes found unneeded.
 	examined map[string]bool
 	moves    []*trial.Batch
 }
@@ -70,7 +70,9 @@ func (s *shrinker) examine(c *candidate) (stuck bool) {
 	} else {
 		stuck = !s.tryDelete(c) && slices.Contains([]string{types.KeptNoPlace, types.KeptSpareRoom, types.KeptSpread}, c.kept.Reason)
 	}
-	s.round.examined[c.Name] = stuck
+	if s.round.yield != nil {
+		s.round.examined[c.Name] = stuck
+	}
 	return stuck
 }
 

@@ -198,7 +198,7 @@ func (s *shrinker) prepare(candidates []*candidate, allocation allocate.Result) 
 	for _, c := range candidates {
 		isCandidate[c.Index] = true
 	}
-	nodes := lists.Filter(s.Everywhere.Ready.Nodes(), func(node *cluster.Node) bool { return !isCandidate[node.Index] })
+	nodes := slices.DeleteFunc(slices.Clone(s.Everywhere.Ready.Nodes()), func(node *cluster.Node) bool { return isCandidate[node.Index] })
 	for _, c := range slices.Backward(candidates) {
 		if c.IsReady() {
 			nodes = append(nodes, c.Node.Node)

@@ -54,7 +54,7 @@ func (g *Group) Size() int { return g.Replicas + g.Added }
 func (g *Group) AtMinimum() bool { return g.Removable <= len(g.Coming)-g.Added }
 
 func (t *Trial) newGroup(from *nodegroup.Group) *Group {
-	g := &Group{Group: from}
+	g := &Group{Group: from, Members: make([]*Node, 0, len(from.Machines))}
 	if template := from.Template; template != nil {
 		g.Expected = t.templateNode(template, template.Node)
 		if template.Trial != nil {

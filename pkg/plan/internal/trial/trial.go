@@ -131,7 +131,7 @@ func (t *Trial) fullestFirst() []*cluster.Node {
 		node *cluster.Node
 		rank float64
 	}
-	var order []ranked
+	order := make([]ranked, 0, len(t.Registered()))
 	for _, n := range t.Registered() {
 		if !n.IsReady() {
 			continue
