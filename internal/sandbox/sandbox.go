@@ -62,6 +62,8 @@ type Options struct {
 	SkipCRDs []string
 	// These follow each program's usual flags, and so override them.
 	APIServerArgs, ControllerManagerArgs, ControllerArgs, SchedulerArgs []string
+	// ControlPlaneEnv is added to the environment of the API server and of kube-scheduler.
+	ControlPlaneEnv []string
 	// SchedulerConfig edits headroom-scheduler's configuration file.
 	SchedulerConfig func(*configv1.KubeSchedulerConfiguration)
 	// KeepHistory turns off etcd's compaction, for History.
@@ -99,7 +101,7 @@ type Sandbox struct {
 }
 
 // startTimeout is generous because several sandboxes may share a small machine.
-const startTimeout = 3 * time.Minute
+const startTimeout = 5 * time.Minute
 
 const pollInterval = 100 * time.Millisecond
 
@@ -118,7 +120,7 @@ func Start(ctx context.Context, opts Options) (*Sandbox, error) {
 		{0, s.createNamespaces},
 		{0, s.recordResizes},
 		{ControllerManager, s.startControllerManager},
-		{KubeScheduler, s.startKubeScheduler},
+		{KubeScheduler, s.StartKubeScheduler},
 		{Machines, s.startMachines},
 		{0, s.enableFleets},
 		{0, s.startHeadroom},

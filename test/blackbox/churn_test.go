@@ -13,6 +13,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/tools/cache"
+	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"headroom.dev/headroom/internal/sandbox"
@@ -28,7 +31,7 @@ const (
 	startTime, bootTime = 2 * time.Second, 3 * time.Second
 )
 
-// liveCluster plays the controllers, kubelets and cloud of a cluster. kube-scheduler is real.
+// liveCluster plays the controllers, kubelets and cloud of a cluster. A real kube-scheduler judges the probes.
 type liveCluster struct {
 	*cluster
 	playing sync.WaitGroup
@@ -36,14 +39,33 @@ type liveCluster struct {
 	// replaced and probes count over all contenders. grown is the machines that each group has gained.
 	replaced, probes int
 	grown            map[string]int32
+	// refused has the time at which each probe was seen to be unschedulable, by name.
+	refused sync.Map
 }
 
 func newLiveCluster(b *testing.B, nodes int) *liveCluster {
-	c := &liveCluster{cluster: newCluster(b, nodes, sandbox.KubeScheduler), grown: map[string]int32{}}
+	c := &liveCluster{cluster: newCluster(b, nodes), grown: map[string]int32{}}
 	b.Cleanup(c.playing.Wait)
+	c.Must(c.StartKubeScheduler(c.Ctx))
+	c.recordRefusals()
 	// kube-scheduler has caught up once it binds a pod.
-	c.Must(c.replacePod(c.Ctx, c.nextPod()))
+	first := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "first"}, Spec: sandbox.Pod("1m", "1Mi").Spec}
+	c.Create(first)
+	c.awaitProbesBound()
 	return c
+}
+
+func (c *liveCluster) recordRefusals() {
+	factory := informers.NewSharedInformerFactoryWithOptions(c.Kube, 0, informers.WithNamespace(c.Namespace))
+	_, err := factory.Core().V1().Pods().Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{UpdateFunc: func(_, object any) {
+		pod := object.(*corev1.Pod)
+		if _, scheduled := podutil.GetPodCondition(&pod.Status, corev1.PodScheduled); scheduled != nil && scheduled.Reason == corev1.PodReasonUnschedulable {
+			c.refused.LoadOrStore(pod.Name, time.Now())
+		}
+	}})
+	c.Must(err)
+	factory.Start(c.Ctx.Done())
+	factory.WaitForCacheSync(c.Ctx.Done())
 }
 
 func (c *liveCluster) play(step func(context.Context) error) {
@@ -54,12 +76,12 @@ func (c *liveCluster) play(step func(context.Context) error) {
 	})
 }
 
-// every runs steps at a fixed rate, however long each takes.
-func (c *liveCluster) every(period time.Duration, next func() func(context.Context) error) {
+// every starts steps at a fixed rate, however long each takes.
+func (c *liveCluster) every(ctx context.Context, period time.Duration, next func() func(context.Context) error) {
 	c.playing.Go(func() {
 		for ticks := time.Tick(period); ; {
 			select {
-			case <-c.Ctx.Done():
+			case <-ctx.Done():
 				return
 			case <-ticks:
 				c.play(next())
@@ -68,18 +90,23 @@ func (c *liveCluster) every(period time.Duration, next func() func(context.Conte
 	})
 }
 
-// churn replaces pods and reports nodes until the benchmark ends.
-func (c *liveCluster) churn() {
-	c.every(replaceEvery, func() func(context.Context) error {
+// churn replaces pods and reports nodes until it is stopped.
+func (c *liveCluster) churn() (stop func()) {
+	ctx, cancel := context.WithCancel(c.Ctx)
+	c.every(ctx, replaceEvery, func() func(context.Context) error {
 		number := c.nextPod()
 		return func(ctx context.Context) error { return c.replacePod(ctx, number) }
 	})
 	reports := 0
-	c.every(reportEvery/time.Duration(c.nodes), func() func(context.Context) error {
+	c.every(ctx, reportEvery/time.Duration(c.nodes), func() func(context.Context) error {
 		reports++
 		name := nodeName(reports % c.nodes)
 		return func(ctx context.Context) error { return c.reportReady(ctx, name) }
 	})
+	return func() {
+		cancel()
+		c.playing.Wait()
+	}
 }
 
 // nextPod strides through all the pods, by a prime.
@@ -88,16 +115,19 @@ func (c *liveCluster) nextPod() int {
 	return c.replaced * 7919 % (c.nodes * workloadPerNode)
 }
 
+// replacePod binds the new pod itself, in the old one's place. Contenders see the same events as with
+// kube-scheduler, which on 5,000 nodes would take a third of a two-core machine for ten pods a second.
 func (c *liveCluster) replacePod(ctx context.Context, number int) error {
 	old := c.workloadPod(number)
 	pod := c.podOf(c.appOf(number), old.Name+"-next")
-	if err := errors.Join(c.Client.Delete(ctx, old, client.GracePeriodSeconds(0)), c.Client.Create(ctx, pod)); err != nil {
+	pod.Spec.SchedulerName = "benchmark"
+	pods := c.Kube.CoreV1().Pods(pod.Namespace)
+	binding := &corev1.Binding{ObjectMeta: metav1.ObjectMeta{Name: pod.Name}, Target: corev1.ObjectReference{Name: old.Spec.NodeName}}
+	if err := errors.Join(c.Client.Delete(ctx, old, client.GracePeriodSeconds(0)), c.Client.Create(ctx, pod), pods.Bind(ctx, binding, metav1.CreateOptions{})); err != nil {
 		return err
 	}
-	for pod.Spec.NodeName == "" {
-		if err := after(ctx, startTime, func() error { return c.Client.Get(ctx, client.ObjectKeyFromObject(pod), pod) }); err != nil {
-			return err
-		}
+	if err := after(ctx, startTime, func() error { return c.Client.Get(ctx, client.ObjectKeyFromObject(pod), pod) }); err != nil {
+		return err
 	}
 	builders.Start(pod, metav1.Now())
 	return c.Client.Status().Update(ctx, pod)
@@ -169,23 +199,33 @@ func (c *liveCluster) awaitResize(p probe) time.Time {
 	return last.At
 }
 
-// reactions times one probe after another, at random moments, until the window has passed.
-func (c *liveCluster) reactions(window time.Duration) (times []time.Duration) {
+// reactions times one probe after another, at random moments, until the window has passed. It returns the times
+// to the resize from each probe's creation, and from its refusal by kube-scheduler. The second is below zero
+// if an earlier probe's refusal has spoken for it.
+func (c *liveCluster) reactions(window time.Duration) (fromCreation, fromRefusal []time.Duration) {
 	for end := time.Now().Add(window); time.Now().Before(end); {
 		<-time.After(rand.N(time.Second))
 		p := c.createProbe()
-		times = append(times, c.awaitResize(p).Sub(p.created))
+		resized := c.awaitResize(p)
+		var refused any
+		c.Eventually(p.pod.Name+" to be refused", func() error {
+			if refused, _ = c.refused.Load(p.pod.Name); refused == nil {
+				return errors.New("it has no such condition")
+			}
+			return nil
+		})
+		fromCreation, fromRefusal = append(fromCreation, resized.Sub(p.created)), append(fromRefusal, resized.Sub(refused.(time.Time)))
 	}
-	return times
+	return fromCreation, fromRefusal
 }
 
 // awaitProbesBound checks that the machines were the right ones.
 func (c *liveCluster) awaitProbesBound() {
-	c.Eventually("every probe to be bound", func() error {
-		unbound, err := c.Kube.CoreV1().Pods(c.Namespace).List(c.Ctx, metav1.ListOptions{FieldSelector: "spec.nodeName="})
+	c.Must(c.Await(c.Ctx, "every probe to be bound", patience, func(ctx context.Context) error {
+		unbound, err := c.Kube.CoreV1().Pods(c.Namespace).List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName="})
 		if err == nil && len(unbound.Items) > 0 {
 			return fmt.Errorf("%s is not", unbound.Items[0].Name)
 		}
 		return err
-	})
+	}))
 }

@@ -55,9 +55,11 @@ type app struct {
 	owner               metav1.OwnerReference
 }
 
-func newCluster(b *testing.B, nodes int, parts sandbox.Part) *cluster {
+func newCluster(b *testing.B, nodes int) *cluster {
 	b.Setenv("ETCD_QUOTA_BACKEND_BYTES", fmt.Sprint(8<<30))
-	c := &cluster{Env: sandboxtest.Start(b, sandbox.Options{Parts: parts}), nodes: nodes, created: metav1.NewTime(time.Now().Add(-time.Hour))}
+	// With Go's default of 100, the control plane of 5,000 nodes leaves no memory for a contender on a machine of 24 GiB.
+	options := sandbox.Options{ControlPlaneEnv: []string{"GOGC=40"}}
+	c := &cluster{Env: sandboxtest.Start(b, options), nodes: nodes, created: metav1.NewTime(time.Now().Add(-time.Hour))}
 	for i := range nodes / nodesPerGroup {
 		name := fmt.Sprint("group-", i)
 		c.sets = append(c.sets, c.MachineSet(sandbox.Group{

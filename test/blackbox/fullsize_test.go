@@ -35,7 +35,6 @@ func BenchmarkFullSize(b *testing.B) {
 		c.PodTemplate(name, builders.Pod(name, "200m", "256Mi").Realistic().Template())
 		c.Create(newBuffer(name, 2))
 	}
-	c.churn()
 	for _, contender := range all {
 		contender.config = everyFeature
 		b.Run(contender.name, func(b *testing.B) { c.measure(b, contender) })
@@ -43,6 +42,7 @@ func BenchmarkFullSize(b *testing.B) {
 }
 
 func (c *liveCluster) measure(b *testing.B, contender contender) {
+	defer c.churn()()
 	waiting, began := c.createProbe(), time.Now()
 	pids, stop := contender.start(c.Env)
 	defer stop()
@@ -51,11 +51,13 @@ func (c *liveCluster) measure(b *testing.B, contender contender) {
 
 	cpuBefore, _ := usage(c.Env, pids)
 	began = time.Now()
-	times := c.reactions(*fullWindow)
+	times, own := c.reactions(*fullWindow)
 	ended := time.Now()
 	cpuAfter, resident := usage(c.Env, pids)
 	report(b, times)
-	b.ReportMetric(times[(99*len(times)+99)/100-1].Seconds(), "p99-s")
+	b.ReportMetric(percentile(times, 99).Seconds(), "p99-s")
+	b.ReportMetric(percentile(own, 50).Seconds(), "from-refusal-median-s")
+	b.ReportMetric(percentile(own, 99).Seconds(), "from-refusal-p99-s")
 	b.ReportMetric(float64(len(times)), "samples")
 	b.ReportMetric((cpuAfter-cpuBefore)/ended.Sub(began).Seconds(), "cores")
 	b.ReportMetric(float64(resident>>20), "resident-MiB")
@@ -84,4 +86,8 @@ func countRequests(calls []sandbox.Call) map[string]int {
 		counts[call.Verb+" "+call.Resource]++
 	}
 	return counts
+}
+
+func percentile(samples []time.Duration, percent int) time.Duration {
+	return slices.Sorted(slices.Values(samples))[(percent*len(samples)+99)/100-1]
 }

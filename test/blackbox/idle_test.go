@@ -18,7 +18,7 @@ var (
 // BenchmarkIdle measures each contender's processes on one full cluster in which nothing changes. It needs Linux.
 func BenchmarkIdle(b *testing.B) {
 	all := contenders(b)
-	env := newCluster(b, *idleNodes, 0).Env
+	env := newCluster(b, *idleNodes).Env
 	for _, c := range all {
 		b.Run(c.name, func(b *testing.B) {
 			env := sandboxtest.Use(b, env.Sandbox)

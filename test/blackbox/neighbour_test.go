@@ -59,7 +59,8 @@ func BenchmarkBusyNeighbour(b *testing.B) {
 				}
 				awaitRefusals(neighbour, requests)
 				b.Run(fmt.Sprint("requests=", requests), func(b *testing.B) {
-					report(b, c.reactions(*neighbourWindow))
+					times, _ := c.reactions(*neighbourWindow)
+					report(b, times)
 					_, resident := usage(c.Env, pids)
 					b.ReportMetric(float64(resident>>20), "resident-MiB")
 				})
