@@ -79,6 +79,19 @@ func TestInterruptedPassesCountOnNoRoomTwiceAndKeepTheirTimers(t *testing.T) {
 	}
 }
 
+func TestAnInterruptionDoesNotRewordAReason(t *testing.T) {
+	messages := map[string]string{}
+	for _, kept := range hundredNodes(t).Plan().Kept {
+		messages[kept.Reason] = kept.Message
+	}
+	w := hundredNodes(t)
+	yieldEvery(w, 7)
+	p, _ := finishRound(t, w)
+	for _, kept := range p.Kept {
+		wantEqual(t, "message for "+kept.Reason, kept.Message, messages[kept.Reason])
+	}
+}
+
 func TestScaleDownDoesNotStarveIfEveryPassIsInterrupted(t *testing.T) {
 	w := world.New(t)
 	w.Group("a", node4, 50, 50)

@@ -83,13 +83,16 @@ func (s *shrinker) ineligible(n *trial.Node) (reason, message string) {
 	return s.needed(n)
 }
 
+// isDestination reads the same whichever pass of a round finds it. Two wordings would have every group's status rewritten in turn.
+const isDestination = "pods that are pending or have to move are planned onto it"
+
 // needed says what keeps a node as the removals chosen so far leave things.
 func (s *shrinker) needed(n *trial.Node) (reason, message string) {
 	if n.Awaited {
 		return types.KeptDestination, "the pods of a node that is being replaced are planned onto it"
 	}
 	if slices.ContainsFunc(n.Placements, func(p *trial.Placement) bool { return p.Live() && p.Batch.Holder == nil }) {
-		return types.KeptDestination, "pods that are pending or have to move are planned onto it"
+		return types.KeptDestination, isDestination
 	}
 	if n.Group.AtMinimum() {
 		return types.KeptGroupMinimum, fmt.Sprintf("its group would fall below its minimum of %d", n.Group.Min)

@@ -66,7 +66,7 @@ func (s *shrinker) examine(c *candidate) (stuck bool) {
 		return false
 	}
 	if s.round.earlier.Closed.Has(c.Name) {
-		c.keep(types.KeptDestination, "pods that have to move are planned onto it")
+		c.keep(types.KeptDestination, isDestination)
 	} else {
 		stuck = !s.tryDelete(c) && slices.Contains([]string{types.KeptNoPlace, types.KeptSpareRoom, types.KeptSpread}, c.kept.Reason)
 	}
