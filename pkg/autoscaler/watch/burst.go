@@ -1,8 +1,10 @@
 package watch
 
 import (
+	"maps"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -25,17 +27,50 @@ const (
 type burst struct {
 	first, last time.Time
 	controllers sets.Set[types.UID]
+	// silence is how much of the gap had passed before the first demand. It lapses if more comes.
+	silence time.Duration
 }
 
-func (b *burst) end() time.Time { return b.last.Add(min(shortestGap+b.last.Sub(b.first), longestGap)) }
+func (b *burst) end() time.Time {
+	if b.last.Equal(b.first) {
+		return b.last.Add(max(shortestGap-b.silence, batchDelay))
+	}
+	return b.last.Add(min(shortestGap+b.last.Sub(b.first), longestGap))
+}
+
+// arrivals has the last time that each namespace had a new or changed pod without a node. In a large
+// cluster a scheduler takes long to refuse a pod, and by then it is known whether others followed it.
+type arrivals map[string]time.Time
+
+// arrivalsKept bounds the memory for namespaces that have gone.
+const arrivalsKept = time.Minute
+
+func (a arrivals) note(object metav1.Object, now time.Time) {
+	if pod, ok := object.(*corev1.Pod); ok && pod.Spec.NodeName == "" {
+		a[pod.Namespace] = now
+	}
+}
+
+// silenceBefore is zero for demand that is not a pod.
+func (a arrivals) silenceBefore(demand metav1.Object, now time.Time) time.Duration {
+	last, known := a[demand.GetNamespace()]
+	if _, isPod := demand.(*corev1.Pod); !isPod || !known {
+		return 0
+	}
+	return now.Sub(last)
+}
+
+func (a arrivals) prune(now time.Time) {
+	maps.DeleteFunc(a, func(_ string, last time.Time) bool { return now.Sub(last) > arrivalsKept })
+}
 
 // bursts are by namespace.
 type bursts map[string]*burst
 
-func (bs bursts) add(demand metav1.Object, now time.Time) {
+func (bs bursts) add(demand metav1.Object, now time.Time, silence time.Duration) {
 	b := bs[demand.GetNamespace()]
 	if b == nil {
-		b = &burst{first: now, controllers: sets.Set[types.UID]{}}
+		b = &burst{first: now, controllers: sets.Set[types.UID]{}, silence: silence}
 		bs[demand.GetNamespace()] = b
 	}
 	b.last = now

@@ -32,15 +32,16 @@ type Queue struct {
 	// wake is signalled by every change, and demanded by demand alone.
 	wake, demanded chan struct{}
 
-	mu      sync.Mutex
-	changes []Change
-	bursts  bursts
+	mu       sync.Mutex
+	changes  []Change
+	bursts   bursts
+	arrivals arrivals
 }
 
 // NewQueue returns a queue that holds a batch open while changes that isDemand accepts keep coming, or
 // new objects from the controllers of those. old is nil for a new object.
 func NewQueue(clock clock.Clock, isDemand func(old, current client.Object) bool) *Queue {
-	return &Queue{clock: clock, isDemand: isDemand, wake: make(chan struct{}, 1), demanded: make(chan struct{}, 1), bursts: bursts{}}
+	return &Queue{clock: clock, isDemand: isDemand, wake: make(chan struct{}, 1), demanded: make(chan struct{}, 1), bursts: bursts{}, arrivals: arrivals{}}
 }
 
 // OnAdd implements cache.ResourceEventHandler.
@@ -73,11 +74,15 @@ func (q *Queue) OnDelete(obj any) {
 func (q *Queue) add(change Change, demand, created bool) {
 	q.mu.Lock()
 	q.changes = append(q.changes, change)
+	now := q.clock.Now()
+	if created || !demand {
+		q.arrivals.note(change.Object, now)
+	}
 	if demand {
-		q.bursts.add(change.Object, q.clock.Now())
+		q.bursts.add(change.Object, now, q.arrivals.silenceBefore(change.Object, now))
 		signal(q.demanded)
 	} else if created {
-		q.bursts.prolong(change.Object, q.clock.Now())
+		q.bursts.prolong(change.Object, now)
 	}
 	q.mu.Unlock()
 	q.Wake()
@@ -138,5 +143,6 @@ func (q *Queue) Take() (changes []Change, firstDemand time.Time) {
 	defer q.mu.Unlock()
 	changes, firstDemand = q.changes, q.bursts.began()
 	q.changes, q.bursts = nil, bursts{}
+	q.arrivals.prune(q.clock.Now())
 	return changes, firstDemand
 }

@@ -70,6 +70,43 @@ func TestBatching(t *testing.T) {
 	}
 }
 
+func TestTheSchedulersTimeCountsTowardsTheGap(t *testing.T) {
+	const soon = 10 * time.Millisecond
+	refusals := func(old, _ client.Object) bool { return old != nil }
+	waiting := pod("a", "web", "")
+	for name, test := range map[string]struct {
+		// The pod is refused so long after its creation, and meanwhile is created just before that.
+		scheduling time.Duration
+		meanwhile  client.Object
+		another    bool
+		want       time.Duration
+	}{
+		"a quick scheduler":        {scheduling: soon, want: shortestGap - soon},
+		"a slow one":               {scheduling: time.Second, want: batchDelay},
+		"pods are still coming":    {scheduling: time.Second, meanwhile: pod("a", "db", ""), want: shortestGap},
+		"but in another namespace": {scheduling: time.Second, meanwhile: pod("b", "db", ""), want: batchDelay},
+		"a second pod is refused":  {scheduling: time.Second, another: true, want: soon + shortestGap + soon},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				queue := NewQueue(clock.RealClock{}, refusals)
+				queue.OnAdd(waiting, false)
+				time.Sleep(test.scheduling)
+				queue.Take() // A pass for other changes does not make it forget.
+				queue.OnAdd(test.meanwhile, false)
+				queue.OnUpdate(waiting, waiting)
+				if test.another {
+					time.AfterFunc(soon, func() { queue.OnUpdate(waiting, waiting) })
+				}
+				refused := time.Now()
+				if queue.Wait(t.Context(), refused.Add(time.Minute), 0); time.Since(refused) != test.want {
+					t.Errorf("waited %v after the refusal, want %v", time.Since(refused), test.want)
+				}
+			})
+		})
+	}
+}
+
 func TestReplacedObjectIsDeletedFirst(t *testing.T) {
 	queue := NewQueue(clock.RealClock{}, podsAreDemand)
 	queue.OnUpdate(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{UID: "old"}}, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{UID: "new"}})
