@@ -99,7 +99,7 @@ func (s *Sandbox) startAPIServer(ctx context.Context) error {
 	if err := s.connect("https://" + address.String()); err != nil {
 		return err
 	}
-	if s.apiServer, err = s.spawn(Command{Name: "kube-apiserver", Path: path, Args: s.apiServerArgs(address), Env: s.opts.ControlPlaneEnv}); err != nil {
+	if s.apiServer, err = s.spawn(Command{Name: "kube-apiserver", Path: path, Args: s.apiServerArgs(address), Env: s.opts.APIServerEnv}); err != nil {
 		return err
 	}
 	s.OnStop(func() { s.apiServer.kill() })
@@ -201,6 +201,6 @@ func (s *Sandbox) awaitControllerManager(ctx context.Context) error {
 
 // StartKubeScheduler starts the default scheduler in a sandbox that began without it.
 func (s *Sandbox) StartKubeScheduler(context.Context) error {
-	return s.runTool("kube-scheduler", s.opts.ControlPlaneEnv,
+	return s.runTool("kube-scheduler", s.opts.KubeSchedulerEnv,
 		"--kubeconfig="+s.Kubeconfig, "--secure-port=0", "--leader-elect=false", "--kube-api-qps=500", "--kube-api-burst=1000")
 }

@@ -62,8 +62,8 @@ type Options struct {
 	SkipCRDs []string
 	// These follow each program's usual flags, and so override them.
 	APIServerArgs, ControllerManagerArgs, ControllerArgs, SchedulerArgs []string
-	// ControlPlaneEnv is added to the environment of the API server and of kube-scheduler.
-	ControlPlaneEnv []string
+	// These are added to each program's environment.
+	APIServerEnv, KubeSchedulerEnv []string
 	// SchedulerConfig edits headroom-scheduler's configuration file.
 	SchedulerConfig func(*configv1.KubeSchedulerConfiguration)
 	// KeepHistory turns off etcd's compaction, for History.

@@ -57,8 +57,9 @@ type app struct {
 
 func newCluster(b *testing.B, nodes int) *cluster {
 	b.Setenv("ETCD_QUOTA_BACKEND_BYTES", fmt.Sprint(8<<30))
-	// With Go's default of 100, the control plane of 5,000 nodes leaves no memory for a contender on a machine of 24 GiB.
-	options := sandbox.Options{ControlPlaneEnv: []string{"GOGC=40"}}
+	// The control plane shares the cores with the contender, so it collects garbage seldom. The limits leave
+	// memory for the contender at 5,000 nodes on a machine of 24 GiB.
+	options := sandbox.Options{APIServerEnv: []string{"GOGC=200", "GOMEMLIMIT=10GiB"}, KubeSchedulerEnv: []string{"GOGC=200", "GOMEMLIMIT=4GiB"}}
 	c := &cluster{Env: sandboxtest.Start(b, options), nodes: nodes, created: metav1.NewTime(time.Now().Add(-time.Hour))}
 	for i := range nodes / nodesPerGroup {
 		name := fmt.Sprint("group-", i)
