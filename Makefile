@@ -146,7 +146,7 @@ bench-e2e: build tools ## Benchmark on the sandbox; PEER=<cluster-autoscaler bin
 	PEER=$(abspath $(PEER)) $(GO_TEST) -timeout 0 -v -run '^$$' -bench . -benchtime 1x ./test/blackbox ./test/e2e ./test/integration
 
 .PHONY: bench-scale
-bench-scale: build tools ## Measure the daemons on NODES nodes (default 5000) under churn, beside PEER; needs 15 GiB
+bench-scale: build tools ## Measure the daemons on NODES nodes (default 5000) under churn, beside PEER; needs 24 GiB
 	PEER=$(abspath $(PEER)) $(GO_TEST) -timeout 0 -v -run '^$$' -bench 'FullSize/(headroom|peer-tuned-1s)' -benchtime 1x ./test/blackbox -args -full-nodes=$(NODES)
 
 .PHONY: bench-fleet
