@@ -42,7 +42,7 @@ func parseAll(documents []yamlDocument) {
 	workqueue.ParallelizeUntil(context.Background(), workers, len(documents), func(i int) {
 		d := &documents[i]
 		d.json, d.err = yaml.YAMLToJSONStrict(d.source)
-		d.leftovers = hasLeftovers(d.source)
+		d.leftovers = d.err == nil && hasLeftovers(d.source)
 	})
 }
 
@@ -57,6 +57,7 @@ func (r *Reader) splitYAML(at origin, data []byte) (documents []document, err er
 			if d.json, err = r.parseLeniently(at, d.line, d.source, d.err); err != nil {
 				return nil, err
 			}
+			d.leftovers = hasLeftovers(d.source)
 		}
 		if d.leftovers {
 			return nil, fmt.Errorf("line %d: more follows the end of this document: check the indentation, or put a line of --- between objects%s", d.line, guessObject(d.source))
@@ -93,6 +94,7 @@ func yamlSources(data []byte) (documents []yamlDocument, _ error) {
 var firstKey = regexp.MustCompile(`\A(?:---\n)?(?:#[ -~]*\n|\n)*[A-Za-z]+:\s`)
 
 // hasLeftovers reports whether the parser stops before the end, and so would drop the rest unseen.
+// The source must parse: the decoder panics if it is asked for more after a syntax error.
 func hasLeftovers(source []byte) bool {
 	// Only a marker or a directive ends such a mapping, so most documents need not be parsed again.
 	if start := firstKey.Find(source); start != nil {
