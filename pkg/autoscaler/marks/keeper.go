@@ -101,8 +101,7 @@ func (w *Wanted) marks(node string) bool {
 
 // isPlain reports whether a node has nothing that Sync might take off.
 func isPlain(node *corev1.Node) bool {
-	return node.Annotations[wellknown.MarksAnnotation] == "" && node.Labels[v1alpha1.BookingLabel] == "" &&
-		!slices.ContainsFunc([]string{DeletionTaint, CandidateTaint, v1alpha1.ShieldTaint, v1alpha1.BookedTaint}, func(key string) bool { return hasTaint(node, key) })
+	return !Any(node) && !hasTaint(node, DeletionTaint) && !hasTaint(node, CandidateTaint)
 }
 
 func (k *Keeper) orphaned(node *corev1.Node, wanted *Wanted) bool {

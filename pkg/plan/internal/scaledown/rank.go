@@ -3,6 +3,7 @@ package scaledown
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"headroom.dev/headroom/pkg/plan/internal/trial"
 )
@@ -12,7 +13,7 @@ import (
 type rank struct {
 	candidate          *candidate
 	movable, pods      int
-	since              int64
+	since              time.Duration
 	price, utilization float64
 	// index is the node's. inZone is how many nodes its zone would have when its turn comes.
 	index, inZone int
@@ -35,7 +36,7 @@ func (s *shrinker) sortCandidates(candidates []*candidate) {
 	values, ranks := make([]rank, len(candidates)), make([]*rank, len(candidates))
 	for i, c := range candidates {
 		values[i] = rank{
-			candidate: c, movable: c.MovableCount(), pods: len(c.Info().Pods), since: int64(c.since.Sub(s.Now)),
+			candidate: c, movable: c.MovableCount(), pods: len(c.Info().Pods), since: c.since.Sub(s.Now),
 			price: c.Price(), utilization: c.utilization, index: c.Index,
 		}
 		ranks[i] = &values[i]
