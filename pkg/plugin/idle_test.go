@@ -39,7 +39,7 @@ func TestSkippingIdleScoresChangesNoRanking(t *testing.T) {
 	r.must(r.sched.Cache.UpdateSnapshot(klog.FromContext(r.ctx), r.snapshot))
 	all, err := r.snapshot.NodeInfos().List()
 	r.must(err)
-	score := func(profile framework.Framework, p *corev1.Pod, nodes []fwk.NodeInfo) (leads map[string]int64, plugins int) {
+	score := func(profile framework.Framework, p *corev1.Pod, nodes []fwk.NodeInfo) (totals map[string]int64, plugins int) {
 		state := framework.NewCycleState()
 		_, status, _ := profile.RunPreFilterPlugins(r.ctx, state, p)
 		r.must(status.AsError())
@@ -49,23 +49,29 @@ func TestSkippingIdleScoresChangesNoRanking(t *testing.T) {
 		r.must(profile.RunPreScorePlugins(r.ctx, state, p, nodes).AsError())
 		scores, status := profile.RunScorePlugins(r.ctx, state, p, nodes)
 		r.must(status.AsError())
-		leads = map[string]int64{}
+		totals = map[string]int64{}
 		for _, s := range scores {
-			leads[s.Name] = s.TotalScore - scores[0].TotalScore
+			totals[s.Name] = s.TotalScore
 		}
-		return leads, len(scores[0].Scores)
+		return totals, len(scores[0].Scores)
 	}
 	untainted := lists.Filter(all, func(n fwk.NodeInfo) bool { return n.Node().Name != shielded.Name })
+	// TaintToleration has a weight of 3, and gives every untainted node full marks.
+	const taintPoints = 3 * fwk.MaxScore
 	for _, c := range []struct {
 		pod     *corev1.Pod
 		nodes   []fwk.NodeInfo
 		skipped int
+		lower   int64
 	}{
-		{pod("plain", "1").Obj(), untainted, 3},
-		{pod("with-claim", "1").PVC("data").Obj(), untainted, 2},
-		{pod("beside-a-shield", "1").Obj(), all, 2},
+		{pod("plain", "1").Obj(), untainted, 3, taintPoints},
+		{pod("with-claim", "1").PVC("data").Obj(), untainted, 2, taintPoints},
+		{pod("beside-a-shield", "1").Obj(), all, 2, 0},
 	} {
 		want, plugins := score(r.sched.Profiles[plainProfile], c.pod, c.nodes)
+		for name := range want {
+			want[name] -= c.lower
+		}
 		if got, called := score(SkipIdleScores(r.sched.Profiles[plainProfile]), c.pod, c.nodes); !maps.Equal(got, want) || plugins-called != c.skipped {
 			t.Errorf("%s: %v with %d plugins skipped, want %v with %d", c.pod.Name, got, plugins-called, want, c.skipped)
 		}
