@@ -16,7 +16,7 @@ func BenchmarkCommitment(b *testing.B) {
 	const hours, rate = fleetload.Minutes / 60, 0.6
 	types, err := fleetload.Types(os.Getenv("PRICES"))
 	must(b, err)
-	reserved := fleetload.Like(types, 8, 32<<10)
+	reserved := fleetload.General(types)
 	for name, settings := range map[string]string{"replace": replace, "default": byDefault} {
 		b.Run(name, func(b *testing.B) {
 			for seed := *first; seed < *first+uint64(*seeds); seed++ {

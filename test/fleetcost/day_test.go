@@ -31,7 +31,9 @@ const (
 // dayContender provides the nodes of a working day.
 type dayContender struct {
 	name  string
-	start func(*sandboxtest.Env, fleetload.WorkingDay)
+	start func(*sandboxtest.Env)
+	// oneType gives it one type and buffers, in place of a choice of types.
+	oneType bool
 	// machines lists what it buys.
 	machines client.ObjectList
 	// audit compares Headroom's history with the day. It needs a cluster that starts with no machine.
@@ -40,24 +42,18 @@ type dayContender struct {
 
 func dayContenders(types []fleetload.Type) []dayContender {
 	all := []dayContender{
-		{name: "headroom", machines: &machinev1.MachineList{}, audit: true, start: func(env *sandboxtest.Env, _ fleetload.WorkingDay) {
+		{name: "headroom", machines: &machinev1.MachineList{}, audit: true, start: func(env *sandboxtest.Env) {
 			startNodeFleet(env, types, dayTimer)
 		}},
-		{name: "one-type", machines: &machinev1.MachineList{}, start: func(env *sandboxtest.Env, day fleetload.WorkingDay) {
-			declareOneType(env, types, day)
-			startByDefault(env)
-		}},
+		{name: "one-type", machines: &machinev1.MachineList{}, oneType: true, start: startByDefault},
 	}
 	if os.Getenv("KARPENTER") != "" {
-		all = append(all, dayContender{name: "karpenter", machines: nodeClaims(), start: func(env *sandboxtest.Env, _ fleetload.WorkingDay) {
+		all = append(all, dayContender{name: "karpenter", machines: nodeClaims(), start: func(env *sandboxtest.Env) {
 			startKarpenter(env, types, dayBootTime, 0)
 		}})
 	}
 	if os.Getenv("PEER") != "" {
-		all = append(all, dayContender{name: "cluster-autoscaler", machines: &machinev1.MachineList{}, start: func(env *sandboxtest.Env, day fleetload.WorkingDay) {
-			declareOneType(env, types, day)
-			startClusterAutoscaler(env)
-		}})
+		all = append(all, dayContender{name: "cluster-autoscaler", machines: &machinev1.MachineList{}, oneType: true, start: startClusterAutoscaler})
 	}
 	return all
 }
@@ -74,7 +70,12 @@ func BenchmarkWorkingDay(b *testing.B) {
 				// The sandbox's machines take up to a fifth longer than they are told to.
 				env := sandboxtest.Start(b, sandbox.Options{Parts: sandbox.Cluster, Fleets: true, BootTime: dayBootTime * 10 / 11, Dir: os.Getenv("LOGS")})
 				env.Create(fleetload.DaemonSet())
-				c.start(env, day)
+				day := day
+				if one := fleetload.General(types); c.oneType {
+					day = day.HeldBy(one)
+					declareOneType(env, one, day)
+				}
+				c.start(env)
 				c.play(b, env, types, inSteps(day))
 			})
 		}

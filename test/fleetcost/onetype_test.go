@@ -3,9 +3,6 @@ package fleetcost
 import (
 	"fmt"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	autoscalingv1beta1 "headroom.dev/headroom/apis/autoscaling/v1beta1"
 	"headroom.dev/headroom/apis/headroom/v1alpha1"
 	"headroom.dev/headroom/test/fleetload"
 	"headroom.dev/headroom/test/sandbox"
@@ -13,22 +10,11 @@ import (
 	"headroom.dev/headroom/test/sandbox/sandboxtest"
 )
 
-// declareOneType sets a cluster up as Cluster Autoscaler's users do: a MachineSet in each zone, of the cheapest type
-// that holds any of the day's pods, and a buffer of 15% for each service.
-func declareOneType(env *sandboxtest.Env, types []fleetload.Type, day fleetload.WorkingDay) {
-	var milliCPU, mib int
-	for _, j := range day.Jobs {
-		milliCPU, mib = max(milliCPU, j.MilliCPU), max(mib, j.MiB)
-	}
+// declareOneType sets a cluster up as Cluster Autoscaler's users do: a MachineSet in each zone, and a buffer for each service.
+func declareOneType(env *sandboxtest.Env, one fleetload.Type, day fleetload.WorkingDay) {
 	for _, s := range day.Services {
-		milliCPU, mib = max(milliCPU, s.MilliCPU), max(mib, s.MiB)
-		env.Create(&autoscalingv1beta1.CapacityBuffer{ObjectMeta: metav1.ObjectMeta{Name: s.Name}, Spec: autoscalingv1beta1.CapacityBufferSpec{
-			ScalableRef: &autoscalingv1beta1.ScalableRef{APIGroup: "apps", Kind: "Deployment", Name: s.Name}, Percentage: new(int32(15)),
-		}})
+		env.Create(s.Buffer())
 	}
-	cpu := (milliCPU + fleetload.ReservedMilliCPU + fleetload.DaemonMilliCPU + 999) / 1000
-	one := fleetload.Like(types, cpu, mib+fleetload.ReservedMiB+fleetload.DaemonMiB)
-	env.T.Log("the type is", one.Name)
 	for _, zone := range fleetload.Zones {
 		// With a node to copy, neither autoscaler has to guess what a machine keeps for itself.
 		env.MachineSet(sandbox.Group{

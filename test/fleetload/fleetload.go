@@ -84,6 +84,14 @@ func Like(types []Type, cpu, mib int) Type {
 		func(a, b Type) int { return cmp.Compare(a.Price, b.Price) })
 }
 
+// General is the type of a cluster that has only one.
+func General(types []Type) Type { return Like(types, 8, 32<<10) }
+
+// room is what a node of the type leaves for pods other than the DaemonSet's.
+func (t Type) room() (milliCPU, mib float64) {
+	return float64(t.CPU*1000 - ReservedMilliCPU - DaemonMilliCPU), float64(t.MiB - ReservedMiB - DaemonMiB)
+}
+
 // Workload is a Deployment.
 type Workload struct {
 	Name          string
@@ -128,16 +136,13 @@ func Bound(types []Type, workloads []Workload) float64 {
 	for _, w := range workloads {
 		cpu, memory = cpu+float64(w.Replicas*w.MilliCPU), memory+float64(w.Replicas*w.MiB)
 	}
-	room := func(t Type) (float64, float64) {
-		return float64(t.CPU*1000 - ReservedMilliCPU - DaemonMilliCPU), float64(t.MiB - ReservedMiB - DaemonMiB)
-	}
 	// With two resources, the cheapest mix has at most two types.
 	least := math.Inf(1)
 	for _, a := range types {
-		aCPU, aMemory := room(a)
+		aCPU, aMemory := a.room()
 		least = min(least, a.Price*max(cpu/aCPU, memory/aMemory))
 		for _, b := range types {
-			bCPU, bMemory := room(b)
+			bCPU, bMemory := b.room()
 			determinant := aCPU*bMemory - aMemory*bCPU
 			if x, y := (cpu*bMemory-memory*bCPU)/determinant, (aCPU*memory-aMemory*cpu)/determinant; determinant != 0 && x >= 0 && y >= 0 {
 				least = min(least, x*a.Price+y*b.Price)

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	autoscalingv1beta1 "headroom.dev/headroom/apis/autoscaling/v1beta1"
 	"headroom.dev/headroom/apis/headroom/v1alpha1"
 )
 
@@ -55,6 +56,16 @@ func (s Service) Objects() (*appsv1.Deployment, *policyv1.PodDisruptionBudget) {
 			TypeMeta: metav1.TypeMeta{APIVersion: "policy/v1", Kind: "PodDisruptionBudget"}, ObjectMeta: meta,
 			Spec: policyv1.PodDisruptionBudgetSpec{Selector: own, MaxUnavailable: new(intstr.FromString("25%"))},
 		}
+}
+
+// Buffer keeps room for 15% more replicas.
+func (s Service) Buffer() *autoscalingv1beta1.CapacityBuffer {
+	return &autoscalingv1beta1.CapacityBuffer{
+		TypeMeta: metav1.TypeMeta{APIVersion: autoscalingv1beta1.GroupVersion.String(), Kind: "CapacityBuffer"}, ObjectMeta: metav1.ObjectMeta{Name: s.Name},
+		Spec: autoscalingv1beta1.CapacityBufferSpec{
+			ScalableRef: &autoscalingv1beta1.ScalableRef{APIGroup: "apps", Kind: "Deployment", Name: s.Name}, Percentage: new(int32(15)),
+		},
+	}
 }
 
 // Object returns the Job under some name.

@@ -7,6 +7,8 @@ import (
 	"math/rand/v2"
 	"slices"
 	"time"
+
+	"headroom.dev/headroom/pkg/lists"
 )
 
 // Minutes is the length of a working day, whose demand changes once a minute.
@@ -71,6 +73,15 @@ func (d WorkingDay) ServicesAlone() WorkingDay {
 		services[i].Rollouts = nil
 	}
 	return WorkingDay{Services: services}
+}
+
+// HeldBy returns the day without the services and Jobs whose pods are too large for a type.
+func (d WorkingDay) HeldBy(t Type) WorkingDay {
+	milliCPU, mib := t.room()
+	return WorkingDay{
+		Services: lists.Filter(d.Services, func(s Service) bool { return float64(s.MilliCPU) <= milliCPU && float64(s.MiB) <= mib }),
+		Jobs:     lists.Filter(d.Jobs, func(j Job) bool { return float64(j.MilliCPU) <= milliCPU && float64(j.MiB) <= mib }),
+	}
 }
 
 // randomDay starts at the quietest hour of one of the trace's days, and is scaled to the peak.
