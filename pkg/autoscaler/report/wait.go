@@ -36,7 +36,7 @@ func (m *Metrics) WatchBindings(ctx context.Context, factory informers.SharedInf
 	})
 	waits := &machineWaits{observed: observed, nodes: nodes.Lister(), early: map[string][]time.Time{}}
 	return errors.Join(
-		watch.Handle(ctx, pods.Informer(), cache.ResourceEventHandlerFuncs{UpdateFunc: waits.podChanged}),
+		watch.Handle(ctx, pods.Informer(), cache.ResourceEventHandlerFuncs{UpdateFunc: waits.podChanged, DeleteFunc: waits.podDeleted}),
 		watch.Handle(ctx, nodes.Informer(), cache.ResourceEventHandlerFuncs{
 			AddFunc: waits.nodeChanged, UpdateFunc: func(_, node any) { waits.nodeChanged(node) }, DeleteFunc: waits.nodeChanged,
 		}))
@@ -76,8 +76,23 @@ func (w *machineWaits) podChanged(old, current any) {
 	}
 }
 
+// podDeleted drops the waits for a node that was gone before its pods were seen to be bound. No event of its own will.
+func (w *machineWaits) podDeleted(object any) {
+	if last, ok := object.(cache.DeletedFinalStateUnknown); ok {
+		object = last.Obj
+	}
+	if pod, ok := object.(*corev1.Pod); ok {
+		w.endWaits(pod.Spec.NodeName)
+	}
+}
+
 func (w *machineWaits) nodeChanged(object any) {
 	name, _ := cache.DeletionHandlingMetaNamespaceKeyFunc(object) // An informer's objects have names.
+	w.endWaits(name)
+}
+
+// endWaits records the waits for a node if that is Ready, and drops them if it is gone.
+func (w *machineWaits) endWaits(name string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	node, err := w.nodes.Get(name)

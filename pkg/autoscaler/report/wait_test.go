@@ -54,5 +54,9 @@ func TestOnlyAWaitForAMachineCounts(t *testing.T) {
 		if !slices.Equal(got, c.want) {
 			t.Errorf("%s: got %v, want %v", name, got, c.want)
 		}
+		waits.podChanged(c.before, pod("gone", "", bound))
+		if waits.podDeleted(pod("gone", "", bound)); len(waits.early) > 0 {
+			t.Errorf("%s: waits are kept for %v", name, waits.early)
+		}
 	}
 }
