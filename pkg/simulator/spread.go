@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	utilfeature "k8s.io/apiserver/pkg/util/feature"
 	corehelpers "k8s.io/component-helpers/scheduling/corev1"
@@ -17,6 +16,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"headroom.dev/headroom/pkg/cluster"
+	"headroom.dev/headroom/pkg/workload"
 )
 
 // spread counts pods per topology domain for a class's hard spread constraints. It is the one
@@ -90,7 +90,7 @@ func (p *Placer) hostFloor() int {
 }
 
 func newConstraint(spec corev1.TopologySpreadConstraint, podLabels map[string]string) (*constraint, error) {
-	selector, err := metav1.LabelSelectorAsSelector(spec.LabelSelector)
+	selector, err := workload.Selector(spec.LabelSelector)
 	if err != nil {
 		return nil, err
 	}

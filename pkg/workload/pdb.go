@@ -2,7 +2,6 @@ package workload
 
 import (
 	policyv1 "k8s.io/api/policy/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 )
 
@@ -34,15 +33,6 @@ func NewPDBIndex(budgets []*policyv1.PodDisruptionBudget) PDBIndex {
 		index[best] = append(index[best], entry{budget, selector})
 	}
 	return index
-}
-
-// Selector is LabelSelectorAsSelector, but does not check the spelling of plain labels. That takes most of its
-// time, and a label that is not valid matches no pod.
-func Selector(selector *metav1.LabelSelector) (labels.Selector, error) {
-	if selector != nil && len(selector.MatchExpressions) == 0 {
-		return labels.SelectorFromValidatedSet(selector.MatchLabels), nil
-	}
-	return metav1.LabelSelectorAsSelector(selector)
 }
 
 // Matching returns, in no particular order, the budgets that cover a pod with these labels.

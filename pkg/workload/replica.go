@@ -167,7 +167,7 @@ func repelsItself(pod *corev1.Pod) string {
 		return ""
 	}
 	for _, term := range pod.Spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution {
-		selector, err := metav1.LabelSelectorAsSelector(term.LabelSelector)
+		selector, err := Selector(term.LabelSelector)
 		if err == nil && term.TopologyKey != corev1.LabelHostname && selector.Matches(labels.Set(pod.Labels)) {
 			return term.TopologyKey
 		}
