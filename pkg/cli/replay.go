@@ -89,7 +89,9 @@ func (a *app) replay(ctx context.Context, f replayFlags) (*replay.Report, error)
 		return nil, err
 	}
 	// A replay keeps little and makes much garbage, so a larger heap saves a tenth of its time.
-	defer debug.SetGCPercent(debug.SetGCPercent(300))
+	if os.Getenv("GOGC") == "" {
+		defer debug.SetGCPercent(debug.SetGCPercent(300))
+	}
 	opts := replay.Options{Progress: a.replayProgress(), Placeholders: a.placeholders}
 	err := f.readTarget(&opts)
 	if err != nil {
