@@ -3,7 +3,6 @@ package savings
 import (
 	"cmp"
 	"context"
-	"fmt"
 
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -17,7 +16,7 @@ import (
 // mostPasses ends a run on a cluster that PDBs let shrink only a node at a time.
 const mostPasses = 2000
 
-var stillChanging = fmt.Sprintf("The cluster was still changing after %d passes, so the savings are rough.", mostPasses)
+const stillChanging = "The cluster was still changing when the simulation ended, so the savings are rough."
 
 // run is a cluster in memory, on which plans are carried out until they change nothing more.
 type run struct {
@@ -58,7 +57,8 @@ func settle(ctx context.Context, s *whatif.Snapshot, c *change) (*run, error) {
 	if c.adjust != nil {
 		c.adjust(r)
 	}
-	r.settled = r.world.Settle(ctx, mostPasses)
+	// No time passes here, so a drain that waits for any is left under way.
+	r.settled = r.world.Settle(ctx, mostPasses) && len(r.Input.Leaving) == 0
 	return r, cmp.Or(ctx.Err(), r.world.CheckSize())
 }
 
