@@ -15,7 +15,7 @@ SEED ?= 1
 NODES ?= 5000
 PROVIDER ?= aws
 CONSOLIDATION ?= Delete
-# Live tests mostly wait, so more run at once than there are cores: PACKAGES packages, with SANDBOXES each.
+# PACKAGES packages are tested at once, with SANDBOXES live tests each. That fills two cores.
 PACKAGES ?= 2
 SANDBOXES ?= 4
 # These start first, so that the other packages run while they wait.

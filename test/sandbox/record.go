@@ -47,7 +47,7 @@ func (s *Sandbox) ResizesAreCurrent(ctx context.Context) error {
 	s.resizes.mu.Lock()
 	defer s.resizes.mu.Unlock()
 	for _, set := range sets.Items {
-		if set.Generation > max(s.resizes.generations[set.UID], 1) {
+		if set.Generation > s.resizes.generations[set.UID] {
 			return fmt.Errorf("generation %d of MachineSet %s has not been seen", set.Generation, set.Name)
 		}
 	}

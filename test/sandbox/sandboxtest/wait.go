@@ -1,6 +1,7 @@
 package sandboxtest
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -50,10 +51,7 @@ func Equal[T comparable](got, want T) error {
 func (e *Env) WaitReplicas(group string, n int32) {
 	e.T.Helper()
 	e.Eventually(fmt.Sprintf("MachineSet %s to have %d replicas", group, n), func() error {
-		if resizes := e.Sandbox.Resizes(group); len(resizes) > 0 && resizes[len(resizes)-1].To != n {
-			return fmt.Errorf("its resizes are %v", resizes)
-		}
-		return Equal(e.Replicas(group), n)
+		return cmp.Or(Equal(e.Replicas(group), n), e.ResizesAreCurrent(e.Ctx))
 	})
 }
 
