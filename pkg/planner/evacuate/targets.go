@@ -124,12 +124,10 @@ func (e *Evacuator) predictAmong(emptiest []*trial.Node, b *trial.Batch, lost *l
 
 // likelyNodes returns the first of the nodes that would admit the batch's pods if held room were free.
 func (e *Evacuator) likelyNodes(emptiest []*trial.Node, b *trial.Batch) []*trial.Node {
-	placer, requests := e.Placer(b), &b.Class.Requests
+	placer := e.Placer(b)
 	var nodes []*trial.Node
 	for _, n := range emptiest {
-		has, used, daemons := n.Info().Allocatable, n.Workload(), n.Daemons()
-		if n.Hidden() || requests.MilliCPU > has.MilliCPU-used.MilliCPU-daemons.MilliCPU ||
-			requests.Memory > has.Memory-used.Memory-daemons.Memory || !placer.Suits(n.Node) {
+		if n.Hidden() || !n.HasRealRoom(b.Class) || !placer.Suits(n.Node) {
 			continue
 		}
 		if nodes = append(nodes, n); len(nodes) == maxLikely {

@@ -36,7 +36,7 @@ type Result struct {
 	SwapSearch plan.SwapSearch
 	// Unneeded are the nodes that steering is to empty, the first to go first.
 	Unneeded []string
-	// Roomy are the nodes that it keeps emptier than others, for the waitTarget.
+	// Roomy are the nodes that it keeps emptier than others, for the spare room on them.
 	Roomy   []string
 	Resting map[string]time.Time
 	Moved   plan.Moves
@@ -92,7 +92,7 @@ func Run(buyer scaleup.Buyer, allocation allocate.Result) Result {
 	s.result.Moved = s.recordMoves()
 	s.forgetSteered()
 	s.reportRenewals()
-	s.result.Roomy = s.holdingPooledRoom()
+	s.result.Roomy = s.holdingSpareRoom()
 	s.result.TaintsInPlace = s.chooseAvoided()
 	s.result.Kept = slices.DeleteFunc(s.result.Kept, func(k plan.Kept) bool { return k.Node == "" })
 	return s.result

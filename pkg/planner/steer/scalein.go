@@ -25,7 +25,7 @@ const (
 	defaultZoneSkew = 5
 
 	// The pods of the node that is first to go leave before those of the other unneeded nodes.
-	costOfFirst, costOfOthers, costOfStranding = "-3", "-2", "-1"
+	costOfFirst, costOfOthers, costOfFragmenting = "-3", "-2", "-1"
 )
 
 // scaleIn chooses the pods that their ReplicaSets are to delete first.
@@ -65,7 +65,7 @@ func deletionCosts(t *trial.Trial, unneeded []string) (writes []plan.DeletionCos
 		}
 	}
 	if t.Settings.ScaleDown.Steering && t.Settings.ScaleDown.Enabled && t.Changing() {
-		s.chooseStranding(unneeded, marked)
+		s.chooseFragmenting(unneeded, marked)
 	}
 	for pod, cost := range s.costs {
 		if workload.OwnDeletionCost(pod) != cost {

@@ -184,3 +184,9 @@ func FreeOn(node *cluster.Node) plan.Size {
 	has, used := node.Info().Allocatable, node.Info().Requested
 	return plan.Size{CPU: float64(max(has.MilliCPU-used.MilliCPU, 0)), Memory: float64(max(has.Memory-used.Memory, 0))}
 }
+
+// HasRealRoom reports whether the node has the CPU and memory for a pod, to a scheduler that knows of no held room.
+func (n *Node) HasRealRoom(class *cluster.Class) bool {
+	has, used, daemons := n.Info().Allocatable, n.Workload(), n.Daemons()
+	return class.Requests.MilliCPU <= has.MilliCPU-used.MilliCPU-daemons.MilliCPU && class.Requests.Memory <= has.Memory-used.Memory-daemons.Memory
+}

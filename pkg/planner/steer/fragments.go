@@ -10,22 +10,29 @@ import (
 	"headroom.dev/headroom/pkg/workload"
 )
 
+// A ReplicaSet that scales in takes a pod from its most crowded node, and so leaves a gap on every node that is too
+// small for a large pod, and never an empty node. Long before a node is unneeded, the choice of that pod can gather the
+// free room: on the nodes that have most of it already, and where it lets other room be used, such as the CPU of a node
+// that has no memory left.
+
 const (
-	// strandingPerClass is how many pods of a workload are chosen for the room that they strand. incumbency
-	// favours those that were chosen before, which saves writes.
-	strandingPerClass, incumbency = 2, 1.15
-	// maxSearched bounds the nodes on which a pass looks for pods that strand room.
+	// fragmentingPerClass is how many pods of a workload are chosen. incumbency favours those that were chosen before,
+	// which saves writes.
+	fragmentingPerClass, incumbency = 2, 1.5
+	// emptinessWeight is what the share of a pod's node that is free counts for, where making usable as much room as the pod takes counts for one.
+	emptinessWeight = 2
+	// maxSearched bounds the nodes on which a pass looks for such pods.
 	maxSearched = 200
 )
 
-// chooseStranding adds the pods that leave most room stranded: CPU on a node that has no memory left, or the reverse.
-func (s *scaleIn) chooseStranding(unneeded []string, marked []*cluster.Pod) {
+// chooseFragmenting adds the pods that do most to keep the free room in pieces.
+func (s *scaleIn) chooseFragmenting(unneeded []string, marked []*cluster.Pod) {
 	load := s.Turnover.Samples[len(s.Turnover.Samples)-1]
 	// The choice is made once for each sample of the load.
 	if !load.At.Equal(s.Now) {
 		for _, pod := range marked {
-			if s.costs[pod] == "" && workload.OwnDeletionCost(pod) == costOfStranding {
-				s.costs[pod] = costOfStranding
+			if s.costs[pod] == "" && workload.OwnDeletionCost(pod) == costOfFragmenting {
+				s.costs[pod] = costOfFragmenting
 			}
 		}
 		return
@@ -46,6 +53,7 @@ func (s *scaleIn) chooseStranding(unneeded []string, marked []*cluster.Pod) {
 			continue
 		}
 		free := trial.FreeOn(n.Node)
+		emptiness := free.Value() / max(plan.SizeOf(n.Info().Allocatable).Value(), trial.PriceTolerance)
 		for _, pod := range n.Bound() {
 			t, size := tallies[pod.Class.Unbound()], plan.SizeOf(&pod.Class.Requests)
 			if t == nil {
@@ -55,7 +63,7 @@ func (s *scaleIn) chooseStranding(unneeded []string, marked []*cluster.Pod) {
 			if t.lastHost != n.Index {
 				t.hosts, t.lastHost = t.hosts+1, n.Index
 			}
-			g := (usable(free.Plus(size, 1)) - usable(free)) * whole / size.Value()
+			g := (usable(free.Plus(size, 1))-usable(free))*whole/size.Value() + emptinessWeight*emptiness
 			if g*incumbency > 1 && workload.OwnDeletionCost(pod) != "" {
 				g *= incumbency
 			}
@@ -64,11 +72,11 @@ func (s *scaleIn) chooseStranding(unneeded []string, marked []*cluster.Pod) {
 			}
 		}
 	}
-	// A ReplicaSet would take from its most crowded node. That matters to a workload that is on few, or asks to spread over them.
-	gains = slices.DeleteFunc(gains, func(g gain) bool { return g.class.hosts < 2*strandingPerClass })
+	// Taking from the most crowded node matters to a workload that is on few, or asks to spread over them.
+	gains = slices.DeleteFunc(gains, func(g gain) bool { return g.class.hosts < 2*fragmentingPerClass })
 	slices.SortFunc(gains, func(a, b gain) int { return cmp.Or(cmp.Compare(b.gain, a.gain), a.order-b.order) })
 	for _, g := range gains {
-		if g.class.chosen < strandingPerClass && !slices.ContainsFunc(s.Spreads(&trial.Batch{Class: g.pod.Class.Unbound()}), overHosts) && s.choose(g.pod, costOfStranding) {
+		if g.class.chosen < fragmentingPerClass && !slices.ContainsFunc(s.Spreads(&trial.Batch{Class: g.pod.Class.Unbound()}), overHosts) && s.choose(g.pod, costOfFragmenting) {
 			g.class.chosen++
 		}
 	}
