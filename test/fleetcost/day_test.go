@@ -34,6 +34,8 @@ type dayContender struct {
 	start func(*sandboxtest.Env)
 	// oneType gives it one type and buffers, in place of a choice of types.
 	oneType bool
+	// roundUp gives its buffers the counts that Headroom makes of their percentage. Cluster Autoscaler rounds that down.
+	roundUp bool
 	// machines lists what it buys.
 	machines client.ObjectList
 	// audit compares Headroom's history with the day. It needs a cluster that starts with no machine.
@@ -53,7 +55,9 @@ func dayContenders(types []fleetload.Type) []dayContender {
 		}})
 	}
 	if os.Getenv("PEER") != "" {
-		all = append(all, dayContender{name: "cluster-autoscaler", machines: &machinev1.MachineList{}, oneType: true, start: startClusterAutoscaler})
+		all = append(all,
+			dayContender{name: "cluster-autoscaler", machines: &machinev1.MachineList{}, oneType: true, start: startClusterAutoscaler},
+			dayContender{name: "cluster-autoscaler-same-room", machines: &machinev1.MachineList{}, oneType: true, roundUp: true, start: startClusterAutoscaler})
 	}
 	return all
 }
@@ -107,6 +111,9 @@ func (c dayContender) play(b *testing.B, env *sandboxtest.Env, types []fleetload
 	}
 	for _, s := range day.Services {
 		env.Create(s.Objects())
+		if c.roundUp {
+			countChunks(env, s, 0)
+		}
 	}
 	for _, s := range day.Services {
 		env.Must(env.Await(env.Ctx, "the night's pods", longestPhase, func(ctx context.Context) error {
@@ -123,6 +130,9 @@ func (c dayContender) play(b *testing.B, env *sandboxtest.Env, types []fleetload
 		for _, s := range day.Services {
 			if s.Replicas[minute] != s.Replicas[max(minute-1, 0)] {
 				env.Scale(s.Name, int32(s.Replicas[minute]))
+				if c.roundUp {
+					countChunks(env, s, minute)
+				}
 			}
 			if slices.ContainsFunc(s.Rollouts, func(at int) bool { return at >= minute && at < minute+minutesPerStep }) {
 				rollOut(env, s.Name, minute)

@@ -3,6 +3,9 @@ package fleetcost
 import (
 	"fmt"
 
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
 	"headroom.dev/headroom/apis/headroom/v1alpha1"
 	"headroom.dev/headroom/test/fleetload"
 	"headroom.dev/headroom/test/sandbox"
@@ -23,6 +26,14 @@ func declareOneType(env *sandboxtest.Env, one fleetload.Type, day fleetload.Work
 		})
 	}
 	env.Must(env.AwaitNodes(env.Ctx, len(fleetload.Zones)))
+}
+
+// countChunks replaces the percentage of a service's buffer with that share of its replicas in some minute, rounded up.
+func countChunks(env *sandboxtest.Env, s fleetload.Service, minute int) {
+	buffer := s.Buffer()
+	buffer.Namespace = env.Namespace
+	patch := fmt.Appendf(nil, `{"spec":{"percentage":null,"replicas":%d}}`, (int(*buffer.Spec.Percentage)*s.Replicas[minute]+99)/100)
+	env.Must(env.Client.Patch(env.Ctx, buffer, client.RawPatch(types.MergePatchType, patch)))
 }
 
 // startByDefault leaves all of Headroom's settings alone but the timers.
