@@ -141,6 +141,9 @@ func (m *Model) WithDeletionCost() iter.Seq[*Pod] { return maps.Keys(m.withDelet
 // Namespaces returns, in order, those that have pods.
 func (m *Model) Namespaces() []string { return slices.Sorted(maps.Keys(m.pods)) }
 
+// Classes yields those of all pods, in no particular order.
+func (m *Model) Classes() iter.Seq[*Class] { return maps.Values(m.classes.byKey) }
+
 // PendingClasses returns, in a stable order, the classes that have pods waiting for a scheduler.
 func (m *Model) PendingClasses() []*Class {
 	return slices.SortedFunc(maps.Keys(m.pending), (*Class).Compare)

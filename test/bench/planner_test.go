@@ -4,6 +4,7 @@ package bench
 
 import (
 	"fmt"
+	"path"
 	"testing"
 	"time"
 
@@ -104,12 +105,15 @@ func BenchmarkScaleDown(b *testing.B) {
 
 // largeCluster has 50 nodes to a group over three zones and twelve sizes, 30 pods to a node from one
 // app for every five nodes, and a buffer of four chunks for each app. Nodes are about four fifths full.
-func largeCluster(b *testing.B, nodes int) *world.World {
+func largeCluster(b *testing.B, nodes int, edits ...func(builders.PodBuilder) builders.PodBuilder) *world.World {
 	w := world.New(b)
 	w.Settings.Limits = config.Limits{MilliCPU: config.Range{Max: 1 << 40}, MemoryBytes: config.Range{Max: 1 << 60}}
 	apps := make([]builders.PodBuilder, nodes/5)
 	for i := range apps {
 		apps[i] = builders.Pod(fmt.Sprint("app", i), fmt.Sprint(350+i%16*10, "m"), fmt.Sprint(1024+i%64*8, "Mi"))
+		for _, edit := range edits {
+			apps[i] = edit(apps[i])
+		}
 		w.Set(fmt.Sprint("buffer", i), v1alpha1.ModeSpare, 4, apps[i])
 	}
 	r := builders.Seeded(1)
@@ -149,6 +153,37 @@ func BenchmarkOneChange(b *testing.B) {
 					}
 					if p := w.Plan(); added(p)+unplaced(p) > 0 || len(p.Demand) != nodes/5 || len(p.Kept) != nodes {
 						b.Fatalf("%d nodes added, %d chunks unplaced, %d buffers and %d nodes reported", added(p), unplaced(p), len(p.Demand), len(p.Kept))
+					}
+				}
+			})
+		})
+	}
+}
+
+// BenchmarkSteeringSpareRoom plans for a large cluster whose load keeps changing. Every app prefers a spread, and
+// 64 nodes hold mostly spare room.
+func BenchmarkSteeringSpareRoom(b *testing.B) {
+	soft := func(c *corev1.TopologySpreadConstraint) { c.WhenUnsatisfiable = corev1.ScheduleAnyway }
+	for _, key := range []string{corev1.LabelTopologyZone, corev1.LabelHostname} {
+		b.Run(path.Base(key), func(b *testing.B) {
+			atBothSizes(b, 5000, func(b *testing.B, nodes int) {
+				w := largeCluster(b, nodes, func(app builders.PodBuilder) builders.PodBuilder { return app.Spread(key, 1, soft) })
+				w.Set("whole", v1alpha1.ModeSpare, 64, builders.Pod("whole", "15", "1Gi"))
+				w.Step()
+				w.JoinAll()
+				pod := builders.Pod("late", "100m", "100Mi").On("g0-7").Obj()
+				change := func(after time.Duration) *plan.Plan {
+					if w.Now = w.Now.Add(after); !w.Model.Delete(pod) {
+						w.Model.Set(pod)
+					}
+					return w.Plan()
+				}
+				for range 15 {
+					change(time.Minute)
+				}
+				for b.Loop() {
+					if p := change(0); len(p.Avoided) < len(p.Memory.Unneeded)+60 {
+						b.Fatalf("%d nodes are avoided, and %d unneeded", len(p.Avoided), len(p.Memory.Unneeded))
 					}
 				}
 			})

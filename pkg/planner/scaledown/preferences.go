@@ -1,6 +1,7 @@
 package scaledown
 
 import (
+	"maps"
 	"math"
 	"slices"
 	"strconv"
@@ -17,9 +18,11 @@ import (
 
 // preference divides the nodes into the domains that the pods of a class tell apart.
 type preference struct {
-	class  *cluster.Class
+	class *cluster.Class
+	// key is equal for those that divide them in the same way.
+	key    string
 	domain func(*trial.Node) string
-	// enough is how many domains must be open to them.
+	// enough is how many domains must be open to the pods.
 	enough int
 }
 
@@ -28,66 +31,79 @@ func (s *shrinker) taintable(names []string) []string {
 	if len(names) == 0 {
 		return nil
 	}
-	preferences, tainted := s.preferences(), slices.Clone(names)
+	marked := sets.New(names...).Insert(s.result.Unneeded...)
+	plain := s.EmptiestFirst(func(n *trial.Node) bool { return !n.Removed && !marked.Has(n.Name) })
+	preferences, domains, tainted := s.preferences(), map[string]sets.Set[string]{}, slices.Clone(names)
+	for _, p := range preferences {
+		if domains[p.key] == nil {
+			domains[p.key] = sets.New[string]()
+			for _, name := range names {
+				domains[p.key].Insert(p.domain(s.Node(name)))
+			}
+		}
+	}
 	// A node that is opened for one class may draw the pods of another.
-	for before := -1; before != len(tainted) && len(tainted) > 0; {
+	for before := -1; before != len(tainted); {
 		before = len(tainted)
 		for _, p := range preferences {
-			tainted = s.keepOpen(p, tainted)
-		}
-	}
-	return tainted
-}
-
-// keepOpen takes a node off the list for each domain that has room only on those. Where no domain is open, all are equal.
-func (s *shrinker) keepOpen(p preference, tainted []string) []string {
-	placer, open := s.Sim.Placer(p.class), sets.New[string]()
-	opens := func(n *trial.Node) bool {
-		return n.IsReady() && !n.Removed && n.HasRealRoom(p.class) && !open.Has(p.domain(n)) && placer.Suits(n.Node)
-	}
-	for _, n := range s.Registered() {
-		if opens(n) && !slices.Contains(tainted, n.Name) && !slices.Contains(s.result.Unneeded, n.Name) {
-			if open.Insert(p.domain(n)); len(open) == p.enough {
-				break
+			open, met := s.openDomains(p, plain, domains[p.key])
+			// Where every node with room is tainted, the taints decide nothing.
+			for i := len(tainted) - 1; i >= 0 && !met && len(open) > 0 && len(open) < p.enough; i-- {
+				if n := s.Node(tainted[i]); s.hasRoom(n, p.class) && !open.Has(p.domain(n)) {
+					open.Insert(p.domain(n))
+					plain, tainted = slices.Insert(plain, 0, n), slices.Delete(tainted, i, i+1)
+				}
 			}
 		}
 	}
-	for i := len(tainted) - 1; i >= 0 && len(open) > 0 && len(open) < p.enough; i-- {
-		if n := s.Node(tainted[i]); opens(n) {
-			open.Insert(p.domain(n))
-			tainted = slices.Delete(tainted, i, i+1)
-		}
-	}
 	return tainted
 }
 
-// preferences returns those of the pods that run and of the spare chunks, since the next pods will be like them.
+// openDomains returns those in which the nodes have room for a pod. It stops once they are enough, or all that are wanted.
+func (s *shrinker) openDomains(p preference, nodes []*trial.Node, wanted sets.Set[string]) (open sets.Set[string], met bool) {
+	open = sets.New[string]()
+	for _, n := range nodes {
+		if s.hasRoom(n, p.class) && !open.Has(p.domain(n)) {
+			if open.Insert(p.domain(n)); len(open) == p.enough || open.IsSuperset(wanted) {
+				return open, true
+			}
+		}
+	}
+	return open, false
+}
+
+func (s *shrinker) hasRoom(n *trial.Node, class *cluster.Class) bool {
+	return n.HasRealRoom(class) && s.Sim.Placer(class).Suits(n.Node)
+}
+
+// preferences returns those of the cluster's pods and of the spare chunks, since the next pods will be like them.
 func (s *shrinker) preferences() (all []preference) {
-	seen := sets.New[*cluster.Shape]()
+	byShape := map[*cluster.Shape]*cluster.Class{}
 	add := func(class *cluster.Class) {
-		if (class.Spec.Affinity != nil || len(class.Spec.TopologySpreadConstraints) > 0) && !seen.Has(class.Shape) {
-			seen.Insert(class.Shape)
-			all = append(all, s.preferencesOf(&trial.Batch{Class: class})...)
+		mayPrefer := class.Spec.Affinity != nil || len(class.Spec.TopologySpreadConstraints) > 0
+		if other := byShape[class.Shape]; mayPrefer && (other == nil || class.Compare(other) < 0) {
+			byShape[class.Shape] = class
 		}
 	}
+	for class := range s.Model.Classes() {
+		add(class.Unbound())
+	}
 	for _, n := range s.Registered() {
-		for _, pod := range n.Bound() {
-			if pod.Movable {
-				add(pod.Class.Unbound())
-			}
-		}
 		for _, p := range n.Placements {
 			if p.Virtual() {
 				add(p.Batch.Class)
 			}
 		}
 	}
+	for _, class := range slices.SortedFunc(maps.Values(byShape), (*cluster.Class).Compare) {
+		all = append(all, s.preferencesOf(&trial.Batch{Class: class})...)
+	}
 	return all
 }
 
 func (s *shrinker) preferencesOf(b *trial.Batch) (all []preference) {
 	for _, spread := range s.Spreads(b) {
-		p := preference{b.Class, func(n *trial.Node) string { return n.Object().Labels[spread.Key] }, math.MaxInt}
+		p := preference{b.Class, spread.Key, func(n *trial.Node) string { return n.Object().Labels[spread.Key] }, math.MaxInt}
 		// Removals promise such a workload two hosts as well.
 		if !spread.Wide() {
 			p.enough = 2
@@ -98,7 +114,8 @@ func (s *shrinker) preferencesOf(b *trial.Batch) (all []preference) {
 	}
 	// No scheduler can score terms that do not parse.
 	if terms, err := nodeaffinity.NewPreferredSchedulingTerms(s.PreferredNodes(b)); err == nil && len(s.PreferredNodes(b)) > 0 {
-		all = append(all, preference{b.Class, func(n *trial.Node) string { return strconv.FormatInt(terms.Score(n.Object()), 10) }, math.MaxInt})
+		score := func(n *trial.Node) string { return strconv.FormatInt(terms.Score(n.Object()), 10) }
+		all = append(all, preference{b.Class, b.Class.Key, score, math.MaxInt})
 	}
 	return all
 }
