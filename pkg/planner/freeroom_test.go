@@ -2,13 +2,13 @@ package planner_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"headroom.dev/headroom/apis/headroom/v1alpha1"
 	"headroom.dev/headroom/pkg/plan"
-	"headroom.dev/headroom/pkg/workload"
 	"headroom.dev/headroom/test/builders"
 	"headroom.dev/headroom/test/world"
 )
@@ -19,24 +19,25 @@ func whileChanging(w *world.World) (last *plan.Plan) {
 	return last
 }
 
-func TestAScaleInWidensTheLargestGap(t *testing.T) {
-	marked := func(w *world.World) (nodes []string) {
-		for pod := range w.Model.WithDeletionCost() {
-			if workload.OwnDeletionCost(pod) != "" {
-				nodes = append(nodes, pod.Spec.NodeName)
-			}
-		}
-		return nodes
+func nodesOfMarked(w *world.World) string {
+	var nodes []string
+	for pod := range w.Model.WithDeletionCost() {
+		nodes = append(nodes, pod.Spec.NodeName)
 	}
+	slices.Sort(nodes)
+	return strings.Join(nodes, " ")
+}
+
+func TestAScaleInWidensTheLargestGap(t *testing.T) {
 	w := world.New(t)
 	w.Group("a", node4, 4, 5).Min = 4
 	for node, pods := range []int{3, 3, 2, 3} {
 		w.Pods(pods, builders.Pod("web", "1", "4Gi").On(fmt.Sprint("a-", node)))
 	}
 	w.Shrink(w.Plan())
-	wantEqual(t, "nodes of marked pods while demand stands still", len(marked(w)), 0)
+	wantEqual(t, "nodes of marked pods while demand stands still", nodesOfMarked(w), "")
 	whileChanging(w)
-	wantEqual(t, "nodes of marked pods", strings.Join(marked(w), " "), "a-2 a-2")
+	wantEqual(t, "nodes of marked pods", nodesOfMarked(w), "a-2 a-2")
 }
 
 func TestPodsFillOtherGapsBeforeSpareRoom(t *testing.T) {
@@ -48,12 +49,15 @@ func TestPodsFillOtherGapsBeforeSpareRoom(t *testing.T) {
 		apart   bool
 		avoided string
 	}{
-		"plain pods":                      {running: web, apart: true, avoided: "b-0"},
-		"a hard spread":                   {running: web.Spread(zone, 9), apart: true, avoided: "b-0"},
-		"a zone that has other room":      {running: web.Spread(zone, 1, soft), avoided: "b-0"},
-		"the only room of a zone":         {running: web.Spread(zone, 1, soft), apart: true},
-		"the only second host":            {running: preferringApart(web, hostname)},
-		"the only room that pods prefer":  {running: preferringNodes(web, zone, "b"), apart: true},
+		"plain pods":                     {running: web, apart: true, avoided: "b-0"},
+		"a hard spread":                  {running: web.Spread(zone, 9), apart: true, avoided: "b-0"},
+		"a zone that has other room":     {running: web.Spread(zone, 1, soft), avoided: "b-0"},
+		"the only room of a zone":        {running: web.Spread(zone, 1, soft), apart: true},
+		"the only second host":           {running: preferringApart(web, hostname)},
+		"the only room that pods prefer": {running: preferringNodes(web, zone, "b"), apart: true},
+		"room for Headroom's scheduler": {running: web, edit: func(set *v1alpha1.VirtualPodSet) {
+			set.Spec.PodSets[0].Template.Spec.SchedulerName = v1alpha1.SchedulerName
+		}},
 		"room where the images are ready": {running: web, edit: func(set *v1alpha1.VirtualPodSet) { set.Spec.PrePull = true }},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -76,4 +80,47 @@ func TestPodsFillOtherGapsBeforeSpareRoom(t *testing.T) {
 			wantEqual(t, "avoided nodes without steering", len(whileChanging(w).Avoided), 0)
 		})
 	}
+}
+
+// besideSpareRoom has a full node with two pods of an app, and a node with two more and a chunk.
+func besideSpareRoom(t *testing.T, app builders.PodBuilder) *world.World {
+	w := world.New(t)
+	w.Group("a", node4, 2, 5)
+	w.Pods(2, app.On("a-0"))
+	w.Pods(1, pod("large", "3").On("a-0"))
+	w.Pods(2, app.Named("second").On("a-1"))
+	w.Set("spare", v1alpha1.ModeSpare, 1, pod("large", "3"))
+	return w
+}
+
+func TestWhenSpareRoomIsNotSteered(t *testing.T) {
+	web := pod("web", "500m")
+	want := func(t *testing.T, w *world.World, avoided, costs string) {
+		t.Helper()
+		wantEqual(t, "avoided nodes", strings.Join(whileChanging(w).Avoided, " "), avoided)
+		wantEqual(t, "nodes of marked pods", nodesOfMarked(w), costs)
+	}
+	t.Run("by default it is", func(t *testing.T) { want(t, besideSpareRoom(t, web), "a-1", "a-1 a-1") })
+	t.Run("a scale-in would leave a spread on one host", func(t *testing.T) { want(t, besideSpareRoom(t, web.Spread(hostname, 2)), "a-1", "") })
+	t.Run("paused", func(t *testing.T) {
+		w := besideSpareRoom(t, web)
+		whileChanging(w)
+		w.Settings.Paused = true
+		want(t, w, "", "")
+	})
+	t.Run("pods would take booked room instead", func(t *testing.T) {
+		w := besideSpareRoom(t, web)
+		w.Set("job", v1alpha1.ModeAtomic, 1, pod("job", "4")).Spec.BookingSeconds = new(int32(3600))
+		want(t, w, "", "")
+	})
+}
+
+func TestPodsWithDevicesKeepTheirZonesOpen(t *testing.T) {
+	w, train := world.New(t), pod("train", "500m").Requesting(gpu, "1").Spread(zone, 1, soft)
+	w.Group("a", node4.Zone("a").Providing(gpu, "2"), 1, 1).Min = 1
+	w.Group("b", node4.Zone("b").Providing(gpu, "2"), 1, 1).Min = 1
+	w.Group("cpu", node4.Zone("b"), 1, 1).Min = 1
+	w.Pods(1, train.On("a-0"))
+	w.Set("spare", v1alpha1.ModeSpare, 1, pod("large", "4").Requesting(gpu, "2"))
+	wantEqual(t, "avoided nodes", strings.Join(whileChanging(w).Avoided, " "), "")
 }

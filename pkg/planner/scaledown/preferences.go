@@ -73,6 +73,11 @@ func (s *shrinker) openDomains(p preference, nodes []*trial.Node, wanted sets.Se
 }
 
 func (s *shrinker) hasRoom(n *trial.Node, class *cluster.Class) bool {
+	for name, amount := range class.Requests.ScalarResources {
+		if amount > n.Info().Allocatable.ScalarResources[name]-n.Workload().ScalarResources[name] {
+			return false
+		}
+	}
 	return n.HasRealRoom(class) && s.Sim.Placer(class).Suits(n.Node)
 }
 

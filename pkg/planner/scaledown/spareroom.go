@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"slices"
 
+	"headroom.dev/headroom/apis/headroom/v1alpha1"
 	"headroom.dev/headroom/pkg/lists"
+	"headroom.dev/headroom/pkg/nodestate"
 	"headroom.dev/headroom/pkg/planner/trial"
 )
 
@@ -18,7 +20,11 @@ const spareShare = 0.3
 // holdingSpareRoom returns those nodes, the emptiest first.
 func (s *shrinker) holdingSpareRoom() (names []string) {
 	// The few pods that come to a cluster which stands still may as well go where they like, unless a waitTarget counts them.
-	if !s.Settings.ScaleDown.Steering || !s.Settings.ScaleDown.Enabled || !s.Changing() && s.Settings.WaitTarget == nil {
+	if !s.Steers() || !s.Changing() && s.Settings.WaitTarget == nil {
+		return nil
+	}
+	// Pods that avoided spare room would take booked room in its place.
+	if slices.ContainsFunc(s.Registered(), sharesHeldRoom) {
 		return nil
 	}
 	nodes := lists.Filter(s.Registered(), func(n *trial.Node) bool {
@@ -31,17 +37,27 @@ func (s *shrinker) holdingSpareRoom() (names []string) {
 	return names
 }
 
-// spareShareOf is zero for a node whose room is meant for certain pods, which had best go there first.
+// sharesHeldRoom reports whether the node has booked or reserved room, and no taint keeps other pods off it.
+func sharesHeldRoom(n *trial.Node) bool {
+	return !nodestate.HasTaint(n.Object(), v1alpha1.BookedTaint) && slices.ContainsFunc(n.Placements, isHeld)
+}
+
+func isHeld(p *trial.Placement) bool {
+	return p.Virtual() && (p.Batch.Holder.Booking() || p.Class.Held)
+}
+
+// spareShareOf is zero for a node that has pulled a buffer's images, to which its pods had best go first. It leaves
+// out the room for pods of Headroom's scheduler, which keeps that whole by itself.
 func spareShareOf(n *trial.Node) float64 {
 	var cpu, memory int64
 	for _, p := range n.Placements {
-		if !p.Virtual() {
-			continue
-		}
-		if h := p.Batch.Holder; h.Booking() || p.Class.Held || h.Spec.PrePull {
+		switch {
+		case !p.Virtual() || isHeld(p):
+		case p.Batch.Holder.Spec.PrePull:
 			return 0
+		case p.Batch.OtherScheduler():
+			cpu, memory = cpu+int64(p.Count)*p.Class.Requests.MilliCPU, memory+int64(p.Count)*p.Class.Requests.Memory
 		}
-		cpu, memory = cpu+int64(p.Count)*p.Class.Requests.MilliCPU, memory+int64(p.Count)*p.Class.Requests.Memory
 	}
 	has := n.Info().Allocatable
 	return max(trial.Ratio(cpu, has.MilliCPU), trial.Ratio(memory, has.Memory))

@@ -26,13 +26,14 @@ const (
 )
 
 // chooseFragmenting adds the pods that do most to keep the free room in pieces.
-func (s *scaleIn) chooseFragmenting(unneeded []string, marked []*cluster.Pod) {
+func (s *scaleIn) chooseFragmenting(markedNodes []string, marked []*cluster.Pod) {
 	load := s.Turnover.Samples[len(s.Turnover.Samples)-1]
 	// The choice is made once for each sample of the load.
 	if !load.At.Equal(s.Now) {
+		slices.SortFunc(marked, func(a, b *cluster.Pod) int { return cmp.Compare(a.UID, b.UID) })
 		for _, pod := range marked {
-			if s.costs[pod] == "" && workload.OwnDeletionCost(pod) == costOfFragmenting {
-				s.costs[pod] = costOfFragmenting
+			if s.costs[pod] == "" && workload.OwnDeletionCost(pod) == costOfFragmenting && s.Node(pod.Spec.NodeName) != nil {
+				s.choose(pod, costOfFragmenting)
 			}
 		}
 		return
@@ -49,7 +50,7 @@ func (s *scaleIn) chooseFragmenting(unneeded []string, marked []*cluster.Pod) {
 	var gains []gain
 	tallies, whole := map[*cluster.Class]*tally{}, load.Value()
 	for _, n := range s.Registered()[:min(len(s.Registered()), maxSearched)] {
-		if !n.IsReady() || n.Group == nil || slices.Contains(unneeded, n.Name) {
+		if !n.IsReady() || n.Group == nil || slices.Contains(markedNodes, n.Name) {
 			continue
 		}
 		free := trial.FreeOn(n.Node)
@@ -72,14 +73,12 @@ func (s *scaleIn) chooseFragmenting(unneeded []string, marked []*cluster.Pod) {
 			}
 		}
 	}
-	// Taking from the most crowded node matters to a workload that is on few, or asks to spread over them.
+	// Taking from the most crowded node matters to a workload that is on few.
 	gains = slices.DeleteFunc(gains, func(g gain) bool { return g.class.hosts < 2*fragmentingPerClass })
 	slices.SortFunc(gains, func(a, b gain) int { return cmp.Or(cmp.Compare(b.gain, a.gain), a.order-b.order) })
 	for _, g := range gains {
-		if g.class.chosen < fragmentingPerClass && !slices.ContainsFunc(s.Spreads(&trial.Batch{Class: g.pod.Class.Unbound()}), overHosts) && s.choose(g.pod, costOfFragmenting) {
+		if g.class.chosen < fragmentingPerClass && !s.spreadsOverHosts(g.pod) && s.choose(g.pod, costOfFragmenting) {
 			g.class.chosen++
 		}
 	}
 }
-
-func overHosts(spread trial.Spread) bool { return !spread.Wide() }

@@ -24,7 +24,7 @@ const (
 	// defaultZoneSkew is what kube-scheduler aims at for pods that ask for no spread.
 	defaultZoneSkew = 5
 
-	// The pods of the node that is first to go leave before those of the other unneeded nodes.
+	// The pods of the node that is first to go leave before those of the other marked nodes.
 	costOfFirst, costOfOthers, costOfFragmenting = "-3", "-2", "-1"
 )
 
@@ -43,8 +43,8 @@ type spare struct {
 	pods map[string]int
 }
 
-// deletionCosts returns the writes that give the pods of the unneeded nodes a cost, and take it off all others.
-func deletionCosts(t *trial.Trial, unneeded []string) (writes []plan.DeletionCost) {
+// deletionCosts returns the writes that give a cost to the pods that should go first, and take it off all others.
+func deletionCosts(t *trial.Trial, unneeded, roomy []string) (writes []plan.DeletionCost) {
 	s := &scaleIn{Trial: t, costs: map[*cluster.Pod]string{}, ordered: sets.New[apitypes.UID](), spares: map[*cluster.Class][]spare{}}
 	var marked []*cluster.Pod
 	for pod := range t.Model.WithDeletionCost() {
@@ -64,8 +64,15 @@ func deletionCosts(t *trial.Trial, unneeded []string) (writes []plan.DeletionCos
 			}
 		}
 	}
-	if t.Settings.ScaleDown.Steering && t.Settings.ScaleDown.Enabled && t.Changing() {
-		s.chooseFragmenting(unneeded, marked)
+	for _, name := range roomy {
+		for _, pod := range t.Node(name).Bound() {
+			if !s.spreadsOverHosts(pod) {
+				s.choose(pod, costOfOthers)
+			}
+		}
+	}
+	if t.Steers() && t.Changing() {
+		s.chooseFragmenting(slices.Concat(unneeded, roomy), marked)
 	}
 	for pod, cost := range s.costs {
 		if workload.OwnDeletionCost(pod) != cost {
@@ -109,6 +116,11 @@ func (s *scaleIn) choose(pod *cluster.Pod, cost string) bool {
 	}
 	s.costs[pod] = cost
 	return true
+}
+
+// spreadsOverHosts reports whether the pod's workload is best served by its ReplicaSet's own choice, which is the most crowded node.
+func (s *scaleIn) spreadsOverHosts(pod *cluster.Pod) bool {
+	return slices.ContainsFunc(s.Spreads(&trial.Batch{Class: pod.Class.Unbound()}), func(spread trial.Spread) bool { return !spread.Wide() })
 }
 
 func (s *scaleIn) sparesOf(class *cluster.Class) []spare {

@@ -3,8 +3,6 @@
 package steer
 
 import (
-	"slices"
-
 	"headroom.dev/headroom/pkg/plan"
 	"headroom.dev/headroom/pkg/planner/allocate"
 	"headroom.dev/headroom/pkg/planner/trial"
@@ -36,7 +34,7 @@ func Complete(t *trial.Trial, p *plan.Plan, allocation allocate.Result, roomy []
 	toEvict := steeredMoves(p, allocation.Displaced)
 	linked := linkedMoves(t, allocation.Displaced)
 	t.Model.Undo(0)
-	p.DeletionCosts = deletionCosts(t, slices.Concat(p.Memory.Unneeded, roomy))
+	p.DeletionCosts = deletionCosts(t, p.Memory.Unneeded, roomy)
 	p.Bindings, p.Nominations = land(t, arriving)
 	steerEvictions(t, p, toEvict)
 	awaitTurns(t, p, linked)

@@ -163,6 +163,11 @@ func (t *Trial) fullestFirst() []*cluster.Node {
 	return nodes
 }
 
+// Steers reports whether nodes and pods may be marked before any node is unneeded.
+func (t *Trial) Steers() bool {
+	return t.Settings.ScaleDown.Steering && t.Settings.ScaleDown.Enabled && !t.Settings.Paused
+}
+
 // WakeAt asks for another pass at a future time.
 func (t *Trial) WakeAt(at time.Time) {
 	if at.After(t.Now) {
