@@ -204,8 +204,8 @@ func (s *Sandbox) startControllerManager(context.Context) error {
 		"--kube-api-qps=500", "--kube-api-burst=1000",
 		"--service-account-private-key-file=sa.key", "--root-ca-file=tls.crt", "--flex-volume-plugin-dir=flex",
 		"--horizontal-pod-autoscaler-sync-period=3s",
-		// A starved KWOK must not pass for failed nodes; tests fail nodes through the cloud.
-		"--node-monitor-period=1s", "--node-monitor-grace-period=1h", "--node-startup-grace-period=1h",
+		// KWOK sends no heartbeats. Tests fail nodes through the cloud.
+		"--node-monitor-period=1s", "--node-monitor-grace-period=8760h", "--node-startup-grace-period=8760h",
 	}
 	return s.runTool("kube-controller-manager", nil, slices.Concat(args, s.featureGates(), s.opts.ControllerManagerArgs)...)
 }

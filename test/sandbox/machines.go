@@ -74,7 +74,8 @@ func (s *Sandbox) startKWOK() error {
 	if err := s.writeState("kwok.yaml", []byte(stages)); err != nil {
 		return err
 	}
+	// With leases, KWOK skips the pods that were bound to a node before its own cache shows that node's lease, for minutes.
 	return s.runTool("kwok", []string{"KWOK_WORKDIR=" + s.state},
-		"--kubeconfig="+s.Kubeconfig, "--config=kwok.yaml", "--cidr=10.128.0.0/14", "--node-lease-duration-seconds=1200",
+		"--kubeconfig="+s.Kubeconfig, "--config=kwok.yaml", "--cidr=10.128.0.0/14", "--node-lease-duration-seconds=0",
 		"--manage-nodes-with-label-selector=!"+cloud.KubeletDownLabel)
 }
