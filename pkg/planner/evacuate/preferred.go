@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"slices"
 
-	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
-
 	"headroom.dev/headroom/pkg/plan"
 	"headroom.dev/headroom/pkg/planner/trial"
 )
@@ -13,18 +11,15 @@ import (
 // asPreferred returns whether the batch's pods like a node as much as the one that they leave. It returns nil
 // if they like any node as much.
 func (e *Evacuator) asPreferred(b *trial.Batch) func(*trial.Node) bool {
-	if len(e.PreferredNodes(b)) == 0 {
+	score := e.PreferredScore(b)
+	if score == nil {
 		return nil
 	}
-	terms, err := nodeaffinity.NewPreferredSchedulingTerms(e.PreferredNodes(b))
-	if err != nil {
-		return nil // No scheduler can score such terms either.
-	}
-	present := terms.Score(b.From.Object())
+	present := score(b.From)
 	if present == 0 {
 		return nil
 	}
-	return func(n *trial.Node) bool { return terms.Score(n.Object()) >= present }
+	return func(n *trial.Node) bool { return score(n) >= present }
 }
 
 // keepPreferred places the pods that are on nodes which they prefer on others like them, as far as those have room.

@@ -7,7 +7,6 @@ import (
 	"strconv"
 
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
 	"headroom.dev/headroom/pkg/cluster"
 	"headroom.dev/headroom/pkg/planner/trial"
@@ -31,9 +30,13 @@ func (s *shrinker) taintable(names []string) []string {
 	if len(names) == 0 {
 		return nil
 	}
+	preferences := s.preferences()
+	if len(preferences) == 0 {
+		return names
+	}
 	marked := sets.New(names...).Insert(s.result.Unneeded...)
 	plain := s.EmptiestFirst(func(n *trial.Node) bool { return !n.Removed && !marked.Has(n.Name) })
-	preferences, domains, tainted := s.preferences(), map[string]sets.Set[string]{}, slices.Clone(names)
+	domains, tainted := map[string]sets.Set[string]{}, slices.Clone(names)
 	for _, p := range preferences {
 		if domains[p.key] == nil {
 			domains[p.key] = sets.New[string]()
@@ -117,10 +120,8 @@ func (s *shrinker) preferencesOf(b *trial.Batch) (all []preference) {
 			all = append(all, p)
 		}
 	}
-	// No scheduler can score terms that do not parse.
-	if terms, err := nodeaffinity.NewPreferredSchedulingTerms(s.PreferredNodes(b)); err == nil && len(s.PreferredNodes(b)) > 0 {
-		score := func(n *trial.Node) string { return strconv.FormatInt(terms.Score(n.Object()), 10) }
-		all = append(all, preference{b.Class, b.Class.Key, score, math.MaxInt})
+	if score := s.PreferredScore(b); score != nil {
+		all = append(all, preference{b.Class, b.Class.Key, func(n *trial.Node) string { return strconv.FormatInt(score(n), 10) }, math.MaxInt})
 	}
 	return all
 }

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
 	"headroom.dev/headroom/pkg/cluster"
 	"headroom.dev/headroom/pkg/lists"
@@ -78,6 +79,19 @@ func (t *Trial) PreferredNodes(b *Batch) []corev1.PreferredSchedulingTerm {
 		return a.NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution
 	}
 	return nil
+}
+
+// PreferredScore returns how much the batch's pods like a node. It is nil if they prefer none, or if no scheduler
+// could score their terms either.
+func (t *Trial) PreferredScore(b *Batch) func(*Node) int64 {
+	if len(t.PreferredNodes(b)) == 0 {
+		return nil
+	}
+	terms, err := nodeaffinity.NewPreferredSchedulingTerms(t.PreferredNodes(b))
+	if err != nil {
+		return nil
+	}
+	return func(n *Node) int64 { return terms.Score(n.Object()) }
 }
 
 // HasPreferences reports whether the batch's pods would rather have some groups' nodes than others.
