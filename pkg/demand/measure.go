@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"headroom.dev/headroom/apis/headroom/v1alpha1"
@@ -60,6 +61,16 @@ func (m Measure) Trim(now time.Time, zone *time.Location) {
 // Limits reports whether a limit is to blame for a wait. Room comes a boot time after one has lifted.
 func Limits(limit *v1alpha1.RoomLimit, at time.Time, boot time.Duration) bool {
 	return limit != nil && (limit.Until == nil || at.Sub(limit.Until.Time) <= boot+time.Minute)
+}
+
+// LimitOn returns why some of a set's chunks have no room, or nil. Room that a rollout has borrowed is not limited:
+// more of it would spare pods a wait.
+func LimitOn(set *v1alpha1.VirtualPodSet) *v1alpha1.RoomLimit {
+	ready := meta.FindStatusCondition(set.Status.Conditions, v1alpha1.ConditionReady)
+	if set.Status.Unplaced == 0 || ready == nil || ready.Reason == v1alpha1.ReasonDelayed {
+		return nil
+	}
+	return &v1alpha1.RoomLimit{Reason: ready.Reason, Message: ready.Message}
 }
 
 // NextLimit returns the limit to keep on record, given the one that applies now, if any.

@@ -150,15 +150,13 @@ func (p *policy) judgeTarget(buffer *Buffer) {
 
 func (p *policy) noteLimit(buffer *Buffer) {
 	status := p.Status.WaitTarget
-	var limit *v1alpha1.RoomLimit
-	switch ready := meta.FindStatusCondition(buffer.Set.Status.Conditions, v1alpha1.ConditionReady); {
+	limit := LimitOn(buffer.Set)
+	switch {
 	case buffer.Target() < status.Chunks && buffer.Limited != "":
 		limit = &v1alpha1.RoomLimit{Reason: ReasonQuotaExceeded, Message: buffer.Limited}
 	case buffer.Target() < status.Chunks:
 		limit = &v1alpha1.RoomLimit{Reason: reasonBufferLimits, Message: fmt.Sprintf("the buffer's limits allow %d chunks", buffer.Target())}
-	case buffer.Set.Status.Unplaced > 0 && ready != nil:
-		limit = &v1alpha1.RoomLimit{Reason: ready.Reason, Message: ready.Message}
-	case p.answer.Capped:
+	case limit == nil && p.answer.Capped:
 		limit = &v1alpha1.RoomLimit{Reason: reasonMaxReached, Message: fmt.Sprintf("waitTarget.max allows %d chunks", p.Spec.WaitTarget.Max)}
 	}
 	status.Limit = NextLimit(status.Limit, limit, p.ns.in.Now)

@@ -141,3 +141,14 @@ func TestWaitTargetReportsWhatItCannotUse(t *testing.T) {
 		w.wantCount(10)
 	}
 }
+
+func TestRoomThatARolloutHasBorrowedIsNotLimited(t *testing.T) {
+	for reason, limited := range map[string]bool{v1alpha1.ReasonDelayed: false, v1alpha1.ReasonGroupAtMaximum: true} {
+		set := &v1alpha1.VirtualPodSet{Status: v1alpha1.VirtualPodSetStatus{
+			Unplaced: 1, Conditions: []metav1.Condition{{Type: v1alpha1.ConditionReady, Reason: reason}},
+		}}
+		if got := LimitOn(set); (got != nil) != limited {
+			t.Errorf("%s: got the limit %v", reason, got)
+		}
+	}
+}

@@ -1,13 +1,16 @@
 package planinput
 
 import (
+	"cmp"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	nodeutil "k8s.io/kubernetes/pkg/util/node"
 
 	"headroom.dev/headroom/apis/headroom/v1alpha1"
 	"headroom.dev/headroom/pkg/cluster"
@@ -28,8 +31,8 @@ type arrivals struct {
 	// open are in order of arrival. pending has those of them that have no node.
 	open    []*arrival
 	pending map[types.UID]*arrival
-	// leaving are the nodes that Headroom is draining. displaced counts, by controller, the pods that have left those:
-	// their successors are not new, and the drain has found them room.
+	// leaving are the nodes that Headroom is draining. displaced counts, by controller, the pods that have left those
+	// or were disrupted in another way. Their successors are no rise in demand, so no margin would be kept for them.
 	leaving   sets.Set[string]
 	displaced map[types.UID]displaced
 	// refusal is why the last plan gave some new pod no machine.
@@ -69,7 +72,7 @@ func (w *WaitTarget) podChanged(before, after *cluster.Pod) {
 	w.addBound(before, -1)
 	w.addBound(after, 1)
 	if before != nil && (after == nil || after.UID != before.UID || after.Class.Terminating && !before.Class.Terminating) {
-		w.departed(before)
+		w.departed(before, after)
 	}
 	if after == nil || !served(after) || after.Class.Terminating || len(after.Spec.SchedulingGates) > 0 {
 		return
@@ -91,9 +94,15 @@ func (w *WaitTarget) addBound(pod *cluster.Pod, count int) {
 	}
 }
 
-func (w *WaitTarget) departed(pod *cluster.Pod) {
+// departed is given nil for a pod that has gone at once.
+func (w *WaitTarget) departed(pod, after *cluster.Pod) {
 	delete(w.pending, pod.UID)
-	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil && !pod.Class.Terminating && w.leaving.Has(pod.Spec.NodeName) {
+	owner := metav1.GetControllerOfNoCopy(pod)
+	if owner == nil || pod.Class.Terminating || pod.Spec.NodeName == "" {
+		return
+	}
+	node := w.model.Node(pod.Spec.NodeName)
+	if node == nil || !nodeutil.IsNodeReady(node.Object()) || w.leaving.Has(node.Name) || disrupted(cmp.Or(after, pod)) {
 		w.displaced[owner.UID] = displaced{w.displaced[owner.UID].pods + 1, w.now}
 	}
 }
@@ -111,9 +120,9 @@ func (w *WaitTarget) forgetDisplaced() {
 	maps.DeleteFunc(w.displaced, func(_ types.UID, d displaced) bool { return d.pods == 0 || w.now.Sub(d.at) > successorTime })
 }
 
-// followPlan notes what a plan says of the pending pods, and reports whether it placed a class that the last had not.
+// followPlan notes what a plan says of the pending pods, and reports whether it placed pods that the load had left out.
 func (w *WaitTarget) followPlan(in *plan.Input, p *plan.Plan) (more bool) {
-	placed := sets.New[*cluster.Class]()
+	placed, short := map[*cluster.Class]int{}, sets.New[*cluster.Class]()
 	w.refusal = nil
 	for i := range p.Demand {
 		d := &p.Demand[i]
@@ -124,10 +133,18 @@ func (w *WaitTarget) followPlan(in *plan.Input, p *plan.Plan) (more bool) {
 					w.refusal = &v1alpha1.RoomLimit{Reason: d.Reason, Message: record.Clip(d.Message)}
 				}
 			}
-			if known := w.model.Pod(pod.Namespace, pod.Name); known != nil && fate <= needsMachine && served(known) && w.counts(known.Class) {
-				more = more || !w.placed.Has(known.Class)
-				placed.Insert(known.Class)
+			switch known := w.model.Pod(pod.Namespace, pod.Name); {
+			case known == nil || !served(known) || !w.counts(known.Class):
+			case at < d.Ready+d.Upcoming:
+				placed[known.Class]++
+			default:
+				short.Insert(known.Class)
 			}
+		}
+	}
+	for class, count := range placed {
+		if more = more || count > w.placed[class]; !short.Has(class) {
+			placed[class] = math.MaxInt
 		}
 	}
 	w.placed, w.leaving = placed, sets.New[string]()
@@ -161,10 +178,10 @@ func (w *WaitTarget) countArrivals() {
 			a.since = w.now
 		}
 		long := w.now.Sub(a.since) >= brief
-		if w.pending[a.uid] == a && !long {
-			return false
-		}
 		if w.pending[a.uid] == a {
+			if !long {
+				return false
+			}
 			delete(w.pending, a.uid)
 		}
 		if a.fate != neverFits {

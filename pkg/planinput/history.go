@@ -40,6 +40,14 @@ func (h *history) models() (count int) {
 	return count
 }
 
+// pool returns nil if there is none with the key.
+func (h *history) pool(key string) *pool {
+	if i := slices.IndexFunc(h.Pools, func(p *pool) bool { return p.key == key }); i >= 0 {
+		return h.Pools[i]
+	}
+	return nil
+}
+
 // History returns what was learned, which can be the seed of a waitTarget.
 func (w *WaitTarget) History() []byte {
 	w.history.Version, w.history.At = historyVersion, w.now.UTC().Truncate(time.Second)

@@ -8,7 +8,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/util/sets"
 	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 
 	"headroom.dev/headroom/pkg/cluster"
@@ -32,8 +31,9 @@ type podsByPool struct {
 	shapes    map[*cluster.Shape]sorted
 	templates map[*corev1.PodTemplateSpec]*cluster.Shape
 	selected  map[string]bool
-	// placed are the pending classes for which the last plan had room. The others may never fit, and so count for nothing.
-	placed sets.Set[*cluster.Class]
+	// placed is how many of a class's pending pods count: any number if the last plan had room for all, and else those
+	// that it had room for. The others may never fit, and a queue is no rise each time that a place comes free.
+	placed map[*cluster.Class]int
 }
 
 // sorted is a shape of pod as pools see it.
@@ -59,16 +59,18 @@ func takesRoom(pod *cluster.Pod) bool {
 	if pod == nil || pod.Spec.NodeName == "" || !served(pod) {
 		return false
 	}
-	if !pod.Class.Terminating {
-		return true
-	}
-	_, disrupted := podutil.GetPodCondition(&pod.Status, corev1.DisruptionTarget)
-	return disrupted == nil
+	return !pod.Class.Terminating || !disrupted(pod)
+}
+
+// disrupted is true for a pod that is evicted or preempted, or whose node has failed.
+func disrupted(pod *cluster.Pod) bool {
+	_, condition := podutil.GetPodCondition(&pod.Status, corev1.DisruptionTarget)
+	return condition != nil && condition.Status == corev1.ConditionTrue
 }
 
 // recount reads every bound pod.
 func (w *WaitTarget) recount(in *plan.Input) {
-	w.sorter = newSorter(in, slices.Clone(w.history.Pools))
+	w.sorter = newSorter(in, w.model, slices.Clone(w.history.Pools))
 	w.members, w.shapes, w.selected = map[*cluster.Class]member{}, map[*cluster.Shape]sorted{}, map[string]bool{}
 	w.templates = map[*corev1.PodTemplateSpec]*cluster.Shape{}
 	counts := map[*cluster.Class]int{}
@@ -97,13 +99,13 @@ func (w *WaitTarget) recount(in *plan.Input) {
 
 // loads yields each pool's, with the pods that are about to have a node.
 func (w *WaitTarget) loads() iter.Seq2[*pool, forecast.Load] {
-	pending := slices.DeleteFunc(w.model.PendingClasses(), func(c *cluster.Class) bool { return !w.placed.Has(c) || w.memberOf(c).pool == nil })
+	pending := slices.DeleteFunc(w.model.PendingClasses(), func(c *cluster.Class) bool { return w.placed[c] == 0 || w.memberOf(c).pool == nil })
 	return func(yield func(*pool, forecast.Load) bool) {
 		for _, p := range w.history.Pools {
 			load := p.bound
 			for _, class := range pending {
 				if m := w.members[class]; m.pool == p {
-					load.Add(m.shape, len(class.Pending()))
+					load.Add(m.shape, min(len(class.Pending()), w.placed[class]))
 				}
 			}
 			if !yield(p, load) {
@@ -151,15 +153,16 @@ func (c *podsByPool) sort(shape *cluster.Shape) sorted {
 	return s
 }
 
+// poolFor begins none for pods that no group suits, such as the control plane's, since no room can be bought for them.
 func (w *WaitTarget) poolFor(s sorted, namespace string) *pool {
-	if i := slices.IndexFunc(w.history.Pools, func(p *pool) bool { return p.key == s.key }); i >= 0 {
-		return w.history.Pools[i]
-	}
-	if (len(w.history.Pools) >= mostPools || w.history.models() >= mostModels) && !w.makeWay(namespace) {
-		return nil
+	if p := w.history.pool(s.key); p != nil {
+		return p
 	}
 	p := &pool{rules: s.rules, key: s.key}
 	p.readGroups(w.sorter.groups)
+	if p.Machine == nil || (len(w.history.Pools) >= mostPools || w.history.models() >= mostModels) && !w.makeWay(namespace) {
+		return nil
+	}
 	w.history.Pools = append(w.history.Pools, p)
 	w.note(member{p, s.shape}, namespace, runningWeight)
 	return p
@@ -169,23 +172,16 @@ func (w *WaitTarget) poolFor(s sorted, namespace string) *pool {
 func (w *WaitTarget) makeWay(newcomer string) bool {
 	owned := map[string]int{}
 	for _, p := range w.history.Pools {
-		owned[p.mainNamespace()]++
+		owned[p.Namespaces.Commonest()]++
 	}
 	victim := slices.MaxFunc(w.history.Pools, func(a, b *pool) int {
-		return cmp.Or(cmp.Compare(owned[a.mainNamespace()], owned[b.mainNamespace()]), cmp.Compare(b.Namespaces.Total(), a.Namespaces.Total()))
+		return cmp.Or(cmp.Compare(owned[a.Namespaces.Commonest()], owned[b.Namespaces.Commonest()]), cmp.Compare(b.Namespaces.Total(), a.Namespaces.Total()))
 	})
-	if owned[victim.mainNamespace()] <= owned[newcomer]+1 {
+	if owned[victim.Namespaces.Commonest()] <= owned[newcomer]+1 {
 		return false
 	}
 	w.history.Pools = slices.DeleteFunc(w.history.Pools, func(p *pool) bool { return p == victim })
 	return true
-}
-
-func (p *pool) mainNamespace() string {
-	if len(p.Namespaces) == 0 {
-		return ""
-	}
-	return slices.MaxFunc(p.Namespaces, func(a, b forecast.Counted[string]) int { return cmp.Compare(a.Count, b.Count) }).Value
 }
 
 // note tells a pool of some pods.

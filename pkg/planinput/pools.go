@@ -31,6 +31,8 @@ const (
 	leastSize = 0.02
 	// mostRuleBytes bounds what is stored of one pool's selectors.
 	mostRuleBytes = 4 << 10
+	// joiningTime is how long a new node may be without its Machine and its labels.
+	joiningTime = 15 * time.Minute
 )
 
 // commonResources come first in a shape's requests, and a pool's own after them.
@@ -133,29 +135,42 @@ func (r *rules) requests(chunk forecast.Shape) corev1.ResourceList {
 // sorter tells which of a pod's rules make a difference among the cluster's nodes.
 type sorter struct {
 	groups []*nodegroup.Group
-	nodes  []*corev1.Node
+	// nodes are the groups' templates. fixed has one of each kind of node in no group on which the room could end up.
+	nodes, fixed []*corev1.Node
 	// pools keep their rules in force while they have no group.
 	pools []*pool
 	open  bool
 }
 
-func newSorter(in *plan.Input, pools []*pool) sorter {
+func newSorter(in *plan.Input, model *cluster.Model, pools []*pool) sorter {
 	s := sorter{groups: slices.Clone(in.Groups), pools: pools}
+	grouped, kinds := sets.New[string](), sets.New[*cluster.Kind]()
 	for _, g := range in.Groups {
 		if g.Template != nil {
 			s.nodes = append(s.nodes, g.Template.Node)
+		}
+		for i := range g.Machines {
+			grouped.Insert(g.Machines[i].Node)
+		}
+	}
+	for _, n := range model.Nodes() {
+		if node := n.Object(); !grouped.Has(n.Name) && !kinds.Has(n.Kind) && in.Now.Sub(node.CreationTimestamp.Time) >= joiningTime {
+			if kinds.Insert(n.Kind); (&rules{}).admit(node) {
+				s.fixed = append(s.fixed, node)
+			}
 		}
 	}
 	s.open = len(s.nodes) == 0 || slices.ContainsFunc(s.nodes, (&rules{}).admit)
 	return s
 }
 
-// rulesOf leaves out what all groups satisfy, such as a selector of the operating system, and the tolerations of
+// rulesOf leaves out what all nodes satisfy, such as a selector of the operating system, and the tolerations of
 // taints that none has. Either would split room that the pods can share. It is false for a pod that no room serves.
 func (s *sorter) rulesOf(shape *cluster.Shape) (r rules, ok bool) {
 	spec := shape.Spec
 	for key, value := range spec.NodeSelector {
-		if s.narrows(rules{NodeSelector: map[string]string{key: value}}, func(p *pool) bool { return p.NodeSelector[key] == value }) {
+		has := func(p *pool) bool { return labels.Set(p.NodeSelector).Has(key) && p.NodeSelector[key] == value }
+		if s.narrows(rules{NodeSelector: map[string]string{key: value}}, has) {
 			r.NodeSelector = labels.Merge(r.NodeSelector, labels.Set{key: value})
 		}
 	}
@@ -191,7 +206,8 @@ func (r *rules) pinned() bool {
 
 func (s *sorter) narrows(r rules, has func(*pool) bool) bool {
 	r.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
-	return len(s.nodes) == 0 || slices.ContainsFunc(s.pools, has) || slices.ContainsFunc(s.nodes, func(n *corev1.Node) bool { return !r.admit(n) })
+	refuses := func(n *corev1.Node) bool { return !r.admit(n) }
+	return len(s.nodes) == 0 || slices.ContainsFunc(s.pools, has) || slices.ContainsFunc(s.nodes, refuses) || slices.ContainsFunc(s.fixed, refuses)
 }
 
 func (s *sorter) widens(t corev1.Toleration) bool {

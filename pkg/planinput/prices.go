@@ -76,6 +76,10 @@ func (m *machine) holds(chunk forecast.Shape) float64 {
 	return count
 }
 
+func (p *pool) fitsAMachine(chunk forecast.Shape) bool {
+	return slices.ContainsFunc(p.machines, func(m machine) bool { return m.AnySize || m.holds(chunk) >= 1 })
+}
+
 // price is the hourly price of some chunks.
 type price struct {
 	// share is that of the part of a machine that one takes, and least that of the cheapest machine that holds one.

@@ -43,6 +43,9 @@ func (w *WaitTarget) size(in *plan.Input) {
 	}
 	// The bill is taken to have the room in it already. Any other reckoning would change as the room is bought.
 	budget := bill*w.settings.MaxCostPercent/(100+w.settings.MaxCostPercent) + leastPrice
+	for _, p := range w.history.Pools {
+		p.KeepChunksWithin(p.fitsAMachine)
+	}
 	feedback, target := &w.history.Feedback, forecast.Settings{Percent: w.settings.Percent}
 	worth := feedback.Worth(target) * w.usualPodPrice()
 	declared := w.declaredRoom(in)
@@ -88,8 +91,8 @@ func (w *WaitTarget) declaredRoom(in *plan.Input) map[*pool][]forecast.Chunks {
 			count += placement.Count
 		}
 		s := w.sortTemplate(&set.Spec.PodSets[0].Template)
-		if i := slices.IndexFunc(w.history.Pools, func(p *pool) bool { return p.key == s.key }); i >= 0 && s.ok && count > 0 {
-			room[w.history.Pools[i]] = append(room[w.history.Pools[i]], forecast.Chunks{Shape: s.shape, Count: int(count)})
+		if p := w.history.pool(s.key); p != nil && s.ok && count > 0 {
+			room[p] = append(room[p], forecast.Chunks{Shape: s.shape, Count: int(count)})
 		}
 	}
 	return room

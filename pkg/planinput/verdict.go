@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"headroom.dev/headroom/apis/headroom/v1alpha1"
@@ -55,8 +54,9 @@ func (w *WaitTarget) limitOf(p *pool) *v1alpha1.RoomLimit {
 		return &v1alpha1.RoomLimit{Reason: reasonNotActing, Message: "Headroom only reports, so it keeps no room"}
 	}
 	for _, set := range w.sets {
-		if ready := meta.FindStatusCondition(set.Status.Conditions, v1alpha1.ConditionReady); set.pool == p && set.Status.Unplaced > 0 && ready != nil {
-			return &v1alpha1.RoomLimit{Reason: ready.Reason, Message: record.Clip(ready.Message)}
+		if limit := demand.LimitOn(set.VirtualPodSet); set.pool == p && limit != nil {
+			limit.Message = record.Clip(limit.Message)
+			return limit
 		}
 	}
 	if !p.capped {

@@ -190,6 +190,16 @@ func (t *Tier) usual() Shape {
 	return *t.chunk
 }
 
+// KeepChunksWithin has a tier's chunk be its most frequent pod where one that holds most of its pods would not fit,
+// as when some need machines with much CPU and others machines with much memory.
+func (p *Pool) KeepChunksWithin(fits func(Shape) bool) {
+	for _, t := range p.each {
+		if !fits(t.usual()) {
+			t.chunk = new(t.Shapes.Commonest())
+		}
+	}
+}
+
 // Chunks are some pieces of room.
 type Chunks struct {
 	Shape

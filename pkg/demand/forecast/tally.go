@@ -21,7 +21,8 @@ type Counted[T comparable] struct {
 	Count float64 `json:"count"`
 }
 
-// Add counts a value. In a full tally a new one takes the place of the rarest.
+// Add counts a value. In a full tally a new one takes the place of the rarest, and its count too. Starting from
+// nothing, it would lose that place to the next before it could show itself frequent.
 func (t *Tally[T]) Add(value T, count float64) {
 	if i := slices.IndexFunc(*t, func(c Counted[T]) bool { return c.Value == value }); i >= 0 {
 		(*t)[i].Count += count
@@ -29,7 +30,7 @@ func (t *Tally[T]) Add(value T, count float64) {
 	}
 	if len(*t) >= mostTallied {
 		slices.SortStableFunc(*t, func(a, b Counted[T]) int { return cmp.Compare(b.Count, a.Count) })
-		*t = (*t)[:mostTallied-1]
+		count, *t = count+(*t)[mostTallied-1].Count, (*t)[:mostTallied-1]
 	}
 	*t = append(*t, Counted[T]{value, count})
 }
@@ -49,6 +50,14 @@ func (t Tally[T]) Total() (total float64) {
 		total += c.Count
 	}
 	return total
+}
+
+// Commonest is the zero value for an empty tally.
+func (t Tally[T]) Commonest() (value T) {
+	if len(t) == 0 {
+		return value
+	}
+	return slices.MaxFunc(t, func(a, b Counted[T]) int { return cmp.Compare(a.Count, b.Count) }).Value
 }
 
 // Valid is false for a tally that no calls of Add and Age could have made.

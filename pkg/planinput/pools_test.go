@@ -1,0 +1,116 @@
+package planinput_test
+
+import (
+	"fmt"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"headroom.dev/headroom/test/builders"
+)
+
+func TestRoomStaysOffNodesInNoGroupThatThePodsCannotUse(t *testing.T) {
+	c := newCluster(t, 50)
+	c.workers.Max, c.workers.Template = 0, nil
+	apps := c.Group("apps", node.Label("pool", "app"), 0, 100)
+	c.Add(node.Named("system"))
+	c.begin(func() { c.create(40, web.Selecting("pool", "app")) })
+	c.wantRoom("4 of 1 for pods that select pool=app")
+	want(t, "nodes", apps.Replicas, 11)
+}
+
+func TestASelectorWithNoValueThatAllNodesSatisfySplitsNoPool(t *testing.T) {
+	const role = "node-role.kubernetes.io/worker"
+	c := newCluster(t, 50)
+	c.workers.Template.Node = node.Label(role, "").Obj()
+	c.begin(func() {
+		c.create(20, web)
+		c.create(20, web.Selecting(role, ""))
+	})
+	c.wantRoom("4 of 1 for pods that run anywhere")
+}
+
+func TestPodsThatSuitNoGroupTakeNoneOfTheCap(t *testing.T) {
+	c := newCluster(t, 15)
+	c.Add(node.Label("role", "master").Taint("master").Named("master"))
+	c.begin(func() {
+		c.create(32, web)
+		c.create(16, in("system", builders.Pod("operator", "100m", "100Mi").Selecting("role", "master").Tolerating("master")))
+	})
+	c.wantRoom("3 of 1 for pods that run anywhere")
+}
+
+func TestAChunkFitsSomeMachine(t *testing.T) {
+	c := newCluster(t, 50)
+	c.Group("cpu", builders.Node("16", "32Gi"), 0, 100)
+	c.Group("memory", builders.Node("8", "64Gi"), 0, 100)
+	c.begin(func() {
+		c.create(12, builders.Pod("encode", "12", "8Gi"))
+		c.create(8, builders.Pod("cache", "2", "48Gi"))
+	})
+	c.wantRoom("2 of 12 for pods that run anywhere")
+	want(t, "limit", c.status().Limit, nil)
+}
+
+func TestAQueueIsNoRiseWhenAPlaceComesFree(t *testing.T) {
+	c := newCluster(t, 1000)
+	var running []*corev1.Pod
+	c.begin(func() { running = c.create(40, web) })
+	c.workers.Max = c.workers.Replicas
+	c.create(500, web)
+	c.minute()
+	for i := range 8 {
+		c.delete(running[i : i+1])
+		c.Step()
+		c.Step()
+		c.minute()
+		for range 5 { // Each rise counts towards those after which the largest is expected again.
+			c.delete(running[10+i : 11+i])
+			c.minute()
+		}
+	}
+	if chunks := c.status().Chunks; chunks > 5 {
+		t.Errorf("%d chunks are wanted beside 44 pods", chunks)
+	}
+}
+
+func TestTheSuccessorsOfDisruptedPodsAreNotNew(t *testing.T) {
+	for name, disrupt := range map[string]func(*cluster, []*corev1.Pod){
+		"evicted": func(c *cluster, pods []*corev1.Pod) {
+			for _, pod := range pods {
+				pod = pod.DeepCopy()
+				pod.Status.Conditions = append(pod.Status.Conditions, corev1.PodCondition{Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue})
+				c.Add(pod)
+			}
+		},
+		"on a lost node": func(c *cluster, _ []*corev1.Pod) {
+			c.EditNode("fixed-0", func(n *corev1.Node) { n.Status.Conditions[0].Status = corev1.ConditionUnknown })
+		},
+		"scaled in": func(*cluster, []*corev1.Pod) {},
+	} {
+		c := newCluster(t, 0)
+		c.Group("fixed", node, 1, 1)
+		var pods []*corev1.Pod
+		c.begin(func() { pods = c.create(4, web.On("fixed-0")) })
+		disrupt(c, pods)
+		c.delete(pods)
+		c.create(5, web)
+		c.minute()
+		want(t, name, c.status().Days[0].Pods, map[bool]int64{false: 1, true: 5}[name == "scaled in"])
+	}
+}
+
+func TestANewSizeOfPodGetsIntoAFullTally(t *testing.T) {
+	c := newCluster(t, 50)
+	c.begin(func() {
+		for i := range 20 {
+			c.create(3, builders.Pod(fmt.Sprint("idle", i), fmt.Sprint(700+i, "m"), "1Gi"))
+		}
+	})
+	for range 30 {
+		c.create(1, builders.Pod("runner", "1500m", "1Gi"))
+		c.create(1, builders.Pod("other", fmt.Sprint(800+c.made, "m"), "1Gi"))
+		c.minute()
+	}
+	want(t, "chunk", c.status().Room[0].Requests.Cpu().String(), "1500m")
+}
