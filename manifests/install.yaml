@@ -262,7 +262,7 @@ rules:
     verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [cluster-autoscaler-status, headroom-last-limits]
+    resourceNames: [cluster-autoscaler-status, headroom-last-limits, headroom-handover]
     verbs: [get, update, delete]
   - apiGroups: [""]
     resources: [configmaps]

@@ -239,7 +239,7 @@ func clearDeletionCosts(ctx context.Context, c client.Client) error {
 
 // clearConfigMaps leaves the status ConfigMap alone unless Headroom was the one writing it.
 func clearConfigMaps(ctx context.Context, c client.Client, kube kubernetes.Interface, namespace string) error {
-	names := []string{planinput.RetainedName}
+	names := []string{planinput.RetainedName, handoverName}
 	held, err := kube.CoordinationV1().Leases(namespace).Get(ctx, v1alpha1.AutoscalerLease, metav1.GetOptions{})
 	if err == nil && ptr.Deref(held.Spec.HolderIdentity, "") == v1alpha1.LeaseHolder {
 		names = append(names, ca.StatusName)

@@ -47,6 +47,8 @@ type loop struct {
 	background sync.WaitGroup
 
 	previous *plan.Plan
+	// handover is the last that was read or stored.
+	handover plan.Handover
 	active   activeState
 	// dirty is set when something that a plan depends on has changed.
 	dirty atomic.Bool
@@ -84,6 +86,7 @@ func (l *loop) run(ctx context.Context) error {
 		if !now.Before(l.nextHeartbeat) {
 			if ready { // A loop that cannot plan must not look alive.
 				l.heartbeat(now)
+				l.storeHandover(now)
 			}
 			l.nextHeartbeat = now.Add(served.HeartbeatPeriod)
 		}

@@ -31,7 +31,8 @@ func (l *loop) buildInput(ctx context.Context, now time.Time) *report.Pass {
 	}
 	in := plan.Input{
 		Now: now, Settings: l.policy.Settings, Sets: l.sets.List(), Quotas: l.quotas.List(), Finished: l.finished, Owners: l.owners,
-		Replica: l.workloads.Describe, Previous: l.previous, Seed: uint64(l.lastOrder.UnixNano()), Yield: l.yieldToDemand(),
+		Replica: l.workloads.Describe, Previous: l.previous, Handover: l.handover,
+		Seed: uint64(l.lastOrder.UnixNano()), Yield: l.yieldToDemand(),
 	}
 	built := l.input.Build(&in, l.records.List())
 	l.stale.restrict(&in)

@@ -89,6 +89,7 @@ func (l *loop) takeOver(ctx context.Context) error {
 	if err := l.policy.Load(ctx); err != nil {
 		return fmt.Errorf("reading the last limits: %w", err)
 	}
+	l.loadHandover(ctx)
 	l.watchTheRest(ctx)
 	if err := l.startEffects(ctx, l.client); err != nil {
 		return err

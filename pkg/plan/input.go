@@ -54,6 +54,8 @@ type Input struct {
 
 	// Previous is the last plan, if any. Pods keep the places that it found for them.
 	Previous *Plan
+	// Handover is read while there is no Previous.
+	Handover Handover
 	// Seed drives the Random expander.
 	Seed uint64
 	// Yield, if set, is asked between the steps of scale-down whether to leave the rest to the next pass.
@@ -92,6 +94,6 @@ type Leaving struct {
 	Replace bool
 	// Renewal is true if the node has to go whatever that costs, so that its pods earn nodes.
 	Renewal bool
-	// Revocable is true if the removal is to be called off for pending pods that need the node.
+	// Revocable is true if the removal is to be called off for pods or spare room that need the node.
 	Revocable bool
 }

@@ -77,6 +77,10 @@ type Memory struct {
 	Moves    Moves
 	// Unneeded are the nodes that steering is emptying, the first to go first.
 	Unneeded []string
+	// Steered are those, and the nodes that it taints for their spare room.
+	Steered []string
+	// Fragmenting are the pods that were chosen to go first at the last sample of the load.
+	Fragmenting []types.NamespacedName
 	// Resting has the nodes that steering has given back, and until when it leaves them alone.
 	Resting map[string]time.Time
 	// SwapSearch is the last search for swaps.

@@ -69,7 +69,10 @@ type Moves struct {
 }
 
 // Moved is when a replica was last moved, and the time before that. Either may be zero.
-type Moved struct{ Last, Earlier time.Time }
+type Moved struct {
+	Last    time.Time `json:"last"`
+	Earlier time.Time `json:"earlier,omitzero"`
+}
 
 // Evicting is a pod, and when its node was first seen draining.
 type Evicting struct {

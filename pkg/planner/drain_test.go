@@ -31,6 +31,31 @@ func TestADrainThatIsCalledOffBuysNothing(t *testing.T) {
 	wantScaleUps(t, w.Step(), "")
 }
 
+func TestADrainIsCalledOffBeforeAMachineIsBought(t *testing.T) {
+	for name, need := range map[string]func(*world.World){
+		"a buffer":                            func(w *world.World) { w.Set("spare", v1alpha1.ModeSpare, 1, pod("chunk", "2")) },
+		"a buffer whose room the drain fills": func(w *world.World) { w.Set("spare", v1alpha1.ModeSpare, 1, pod("chunk", "3")) },
+		"the pod of an interrupted node": func(w *world.World) {
+			w.Group("spot", node4, 1, 5).Machines[0].State = nodegroup.Interrupted
+			w.Pods(1, pod("api", "2").On("spot-0"))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := world.New(t)
+			w.Group("a", node4, 2, 5)
+			w.Pods(1, pod("web", "2").On("a-0"))
+			w.Pods(1, pod("db", "1").On("a-1"))
+			closeNode(w, "a-0")
+			w.Leaving = []plan.Leaving{{Node: "a-0", Drain: true, Revocable: true}}
+			wantEqual(t, "why the drain is stuck", w.Plan().Drains[0].Stuck, "")
+			need(w)
+			p := w.Step()
+			wantScaleUps(t, p, "")
+			wantText(t, p.Drains[0].Stuck, "need the node")
+		})
+	}
+}
+
 func TestANodeInterruptedDuringItsDrainIsReplaced(t *testing.T) {
 	w := world.New(t)
 	g := w.Group("a", node4, 1, 5)

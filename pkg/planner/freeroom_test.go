@@ -40,6 +40,31 @@ func TestAScaleInWidensTheLargestGap(t *testing.T) {
 	wantEqual(t, "nodes of marked pods", nodesOfMarked(w), "a-2 a-2")
 }
 
+func TestMarksThatAreYetToBeWrittenStayWanted(t *testing.T) {
+	w := world.New(t)
+	w.Group("a", node4, 4, 5).Min = 4
+	whileChanging(w)
+	for node, pods := range []int{3, 3, 2, 3} {
+		w.Pods(pods, builders.Pod("web", "1", "4Gi").On(fmt.Sprint("a-", node)))
+	}
+	for range 2 {
+		wantEqual(t, "writes on pods", len(w.Plan().DeletionCosts), 2)
+		w.Now = w.Now.Add(time.Second)
+	}
+}
+
+func TestTheTaintOfSpareRoomDoesNotFollowEachPod(t *testing.T) {
+	w := besideSpareRoom(t, pod("web", "500m"))
+	whileChanging(w)
+	avoided := func() string { return strings.Join(w.Plan().Avoided, " ") }
+	w.Sets[0].Spec.PodSets[0].Count = 0
+	wantEqual(t, "avoided nodes without the room", avoided(), "")
+	w.Now, w.Sets[0].Spec.PodSets[0].Count = w.Now.Add(time.Second), 1
+	wantEqual(t, "avoided nodes a second later", avoided(), "")
+	w.Now = w.Now.Add(time.Minute)
+	wantEqual(t, "avoided nodes a minute later", avoided(), "a-1")
+}
+
 func TestPodsFillOtherGapsBeforeSpareRoom(t *testing.T) {
 	web := pod("web", "500m")
 	for name, c := range map[string]struct {
@@ -101,7 +126,7 @@ func TestWhenSpareRoomIsNotSteered(t *testing.T) {
 		wantEqual(t, "nodes of marked pods", nodesOfMarked(w), costs)
 	}
 	t.Run("by default it is", func(t *testing.T) { want(t, besideSpareRoom(t, web), "a-1", "a-1 a-1") })
-	t.Run("a scale-in would leave a spread on one host", func(t *testing.T) { want(t, besideSpareRoom(t, web.Spread(hostname, 2)), "a-1", "") })
+	t.Run("a scale-in by two would leave a spread on one host", func(t *testing.T) { want(t, besideSpareRoom(t, web.Spread(hostname, 2)), "a-1", "a-1") })
 	t.Run("paused", func(t *testing.T) {
 		w := besideSpareRoom(t, web)
 		whileChanging(w)

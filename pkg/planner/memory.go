@@ -21,7 +21,8 @@ func (s *reporter) remember(batches []*trial.Batch, down scaledown.Result) plan.
 		}
 	}
 	m := plan.Memory{Placements: make(map[*cluster.Class][]v1alpha1.Placement, len(placed)), NextScaleDown: down.Next, Swap: down.Swap, Round: down.Round}
-	m.Turnover, m.Moves, m.Unneeded, m.Resting, m.SwapSearch = s.Turnover, down.Moved, down.Unneeded, down.Resting, down.SwapSearch
+	m.Turnover, m.Moves, m.SwapSearch = s.Turnover, down.Moved, down.SwapSearch
+	m.Unneeded, m.Steered, m.Resting = down.Unneeded, down.Steered, down.Resting
 	for class, batches := range placed {
 		m.Placements[class] = trial.Stored(batches...)
 	}

@@ -363,7 +363,7 @@ func TestPendingPodsCallOffARemoval(t *testing.T) {
 	w := closed(plan.CauseUnderutilized, "3")
 	p := w.Step()
 	wantScaleUps(t, p, "")
-	wantText(t, p.Drains[0].Stuck, "pending pods")
+	wantText(t, p.Drains[0].Stuck, "new pods")
 	// The taint outlives the record.
 	w.Leaving = nil
 	wantScaleUps(t, w.Step(), "")

@@ -92,6 +92,35 @@ func TestDeletionCostsKeepASpreadOverZones(t *testing.T) {
 	wantSteered(t, w.Plan(), "a-0", 1)
 }
 
+func TestDeletionCostsKeepASpreadOverHosts(t *testing.T) {
+	for onBusy, costs := range map[int]int{1: 1, 2: 0} {
+		w, web := world.New(t), preferringApart(pod("web", "100m"), hostname)
+		w.Group("a", node4, 3, 5)
+		w.Pods(onBusy, web.Named("first").On("a-0"))
+		w.Pods(1, pod("large", "3").On("a-0"))
+		w.Pods(1, pod("other", "3").On("a-1"))
+		w.Pods(1, web.Named("second").On("a-2"))
+		wantSteered(t, w.Plan(), "a-2", costs)
+	}
+}
+
+func TestAnEmptyNodeDoesNotTakeTheLowestCost(t *testing.T) {
+	w := threeBusyNodes(t, pod("web", "500m"))
+	w.Group("b", node4, 1, 1)
+	p := w.Plan()
+	wantSteered(t, p, "a-2 b-0", 5)
+	wantEqual(t, "cost", p.DeletionCosts[0].Cost, "-3")
+}
+
+func TestNodesThatCannotBeEmptiedLeaveOthersTheirTurn(t *testing.T) {
+	w := threeBusyNodes(t, pod("web", "500m"))
+	w.Group("brokers", node4.Label("for", "kafka").Taint("kafka"), 30, 30)
+	for i := range 30 {
+		w.Pods(1, pod("kafka", "100m").Named(fmt.Sprint("kafka", i)).Selecting("for", "kafka").Tolerating("kafka").HostPort(9092).On(fmt.Sprint("brokers-", i)))
+	}
+	wantSteered(t, w.Plan(), "a-2", 5)
+}
+
 // churn has the load change every minute for so long, on a node that is in no group.
 func churn(w *world.World, duration time.Duration, check func(*plan.Plan)) {
 	w.Add(builders.Node("1", "64Gi").Taint("churn").Named("churn"))
@@ -145,6 +174,18 @@ func TestEvictionsWaitInProportionToTheirHarm(t *testing.T) {
 	}
 }
 
+func TestARestartDrainsNoNodeThatSteeringSpares(t *testing.T) {
+	w := world.New(t)
+	w.Group("a", node4, 1, 5)
+	w.Pods(10, pod("web", "250m").On("a-0"))
+	whileChanging(w)
+	w.Group("b", node4, 1, 5)
+	w.Pods(4, pod("api", "100m").On("b-0"))
+	wantKept(t, whileChanging(w), "b-0", plan.KeptNotUnneededLong)
+	w.Restart()
+	churn(w, 5*time.Minute, func(p *plan.Plan) { wantRemovals(t, p) })
+}
+
 func TestNoPodIsMovedForCostMoreThanTwiceADay(t *testing.T) {
 	w := replacing(t)
 	w.Group("first", node4, 1, 1).Price = 100
@@ -155,6 +196,7 @@ func TestNoPodIsMovedForCostMoreThanTwiceADay(t *testing.T) {
 		w.Group(fmt.Sprint("cheaper", i), node4, 0, 1).Price = price
 		evictions = append(evictions, run(w, time.Hour, func(*plan.Plan) {}).evictions)
 		w.Now = began.Add(time.Duration(i+1) * time.Hour)
+		w.Restart()
 	}
 	wantEqual(t, "evictions", fmt.Sprint(evictions), "[2 2 0]")
 	wantKept(t, w.Plan(), "cheaper1-0", plan.KeptMovedTwice)

@@ -155,6 +155,9 @@ func (w *World) BindPlanned(p *plan.Plan) { w.cluster.Land(p) }
 
 // Restart forgets all that only memory holds.
 func (w *World) Restart() {
+	if w.Previous != nil {
+		w.Handover = w.Previous.Memory.Handover(w.Now)
+	}
 	w.cluster.Planner, w.Previous = planner.New(w.Sim), nil
 	w.Planner = w.cluster.Planner
 	*w.WaitTarget = *planinput.NewWaitTarget(w.Model)

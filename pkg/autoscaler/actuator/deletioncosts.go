@@ -35,10 +35,7 @@ func (d *DeletionCosts) Sync(writes []plan.DeletionCost) {
 	}
 	d.wanted.Store(&wanted)
 	for _, write := range writes {
-		// A write that a webhook refuses waits out its backoff, however many plans ask for it.
-		if key := client.ObjectKeyFromObject(write.Pod); d.queue.NumRequeues(key) == 0 {
-			d.queue.Add(key)
-		}
+		d.queue.AddUnlessRetrying(client.ObjectKeyFromObject(write.Pod))
 	}
 }
 

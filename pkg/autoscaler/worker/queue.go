@@ -20,6 +20,13 @@ func NewQueue[K comparable](longestRetry time.Duration) Queue[K] {
 	return Queue[K]{workqueue.NewTypedRateLimitingQueue(retries)}
 }
 
+// AddUnlessRetrying lets a write that a webhook refuses wait out its backoff, however many plans ask for it.
+func (q Queue[K]) AddUnlessRetrying(key K) {
+	if q.NumRequeues(key) == 0 {
+		q.Add(key)
+	}
+}
+
 // Run works on keys until the context ends. A key whose work fails or panics is logged with the message, and tried again.
 func (q Queue[K]) Run(ctx context.Context, workers int, message string, work func(context.Context, K) error) {
 	context.AfterFunc(ctx, q.ShutDown)

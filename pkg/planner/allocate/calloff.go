@@ -12,9 +12,9 @@ import (
 	"headroom.dev/headroom/pkg/planner/trial"
 )
 
-// callOffRemovals gives pending pods the nodes that are being removed as unneeded, before any is bought for them.
+// callOffRemovals gives pods and spare room the nodes that are being removed as unneeded, before any is bought for them.
 func (s *allocator) callOffRemovals(batches []*trial.Batch) {
-	short := func(b *trial.Batch) bool { return b.From == nil && b.Short() }
+	short := func(b *trial.Batch) bool { return (b.From == nil || b.From.Dying()) && b.Short() }
 	if batches = lists.Filter(batches, short); len(batches) == 0 {
 		return
 	}
@@ -31,16 +31,16 @@ func (s *allocator) callOffRemovals(batches []*trial.Batch) {
 	})
 	for _, n := range nodes {
 		mark := s.Model.Mark()
-		reopened, taken := n.Reopened, 0
+		reopened := n.Reopened
 		if reopened == nil {
 			reopened = s.reopen(n)
 		}
+		placed := trial.TotalPlaced(batches)
 		for _, b := range batches {
-			if s.Fill(b, reopened, b.Missing()) > 0 {
-				taken++
-			}
+			s.Fill(b, reopened, b.Missing())
 		}
-		if taken == 0 {
+		// The pods that now stay have left room elsewhere.
+		if s.FitAll(lists.Filter(batches, short)...); trial.TotalPlaced(batches) == placed {
 			s.Model.Undo(mark)
 			continue
 		}
@@ -50,8 +50,6 @@ func (s *allocator) callOffRemovals(batches []*trial.Batch) {
 			break
 		}
 	}
-	// The pods that now stay have left room elsewhere.
-	s.FitAll(lists.Filter(batches, short)...)
 }
 
 // revocable includes a node that is only waiting for its taint to be taken off again.

@@ -13,8 +13,8 @@ import (
 	"headroom.dev/headroom/pkg/workload"
 )
 
-// jobName returns "" for a pod that is not a Job's.
-func jobName(pod *corev1.Pod) string {
+// JobName returns "" for a pod that is not a Job's.
+func JobName(pod *corev1.Pod) string {
 	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil && owner.Kind == "Job" {
 		return owner.Name
 	}
@@ -23,7 +23,7 @@ func jobName(pod *corev1.Pod) string {
 
 // jobOf also returns nil if the Job is not known, as when files leave it out.
 func (r *Rules) jobOf(pod *corev1.Pod) *batchv1.Job {
-	if jobName(pod) == "" {
+	if JobName(pod) == "" {
 		return nil
 	}
 	return r.describe(pod).Job
@@ -32,7 +32,7 @@ func (r *Rules) jobOf(pod *corev1.Pod) *batchv1.Job {
 // runningJob keeps no unhealthy node, whose pods are lost already. On an interrupted one, a pod stays only if
 // ending in time is its Job's last chance.
 func (r *Rules) runningJob(pod *corev1.Pod, cause plan.Cause) Block {
-	name := jobName(pod)
+	name := JobName(pod)
 	if name == "" || cause == plan.CauseUnhealthy || r.in.Overdue.Has(pod.Spec.NodeName) {
 		return Block{}
 	}

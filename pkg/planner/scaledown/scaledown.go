@@ -37,7 +37,9 @@ type Result struct {
 	// Unneeded are the nodes that steering is to empty, the first to go first.
 	Unneeded []string
 	// Roomy are the nodes that it keeps emptier than others, for the spare room on them.
-	Roomy   []string
+	Roomy []string
+	// Steered are those of both that get the taint.
+	Steered []string
 	Resting map[string]time.Time
 	Moved   plan.Moves
 	// Round is zero unless this pass was interrupted.
@@ -88,11 +90,10 @@ func Run(buyer scaleup.Buyer, allocation allocate.Result) Result {
 	} else {
 		s.keepSteering(slices.Concat(candidates, busy))
 	}
-	s.dampSteering()
 	s.result.Moved = s.recordMoves()
 	s.forgetSteered()
 	s.reportRenewals()
-	s.result.Roomy = s.holdingSpareRoom()
+	s.markSteered()
 	s.result.TaintsInPlace = s.chooseAvoided()
 	s.result.Kept = slices.DeleteFunc(s.result.Kept, func(k plan.Kept) bool { return k.Node == "" })
 	return s.result

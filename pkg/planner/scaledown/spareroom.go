@@ -28,7 +28,7 @@ func (s *shrinker) holdingSpareRoom() (names []string) {
 		return nil
 	}
 	nodes := lists.Filter(s.Registered(), func(n *trial.Node) bool {
-		return n.IsReady() && !n.Removed && n.Group != nil && spareShareOf(n) >= spareShare && !slices.Contains(s.result.Unneeded, n.Name)
+		return n.IsReady() && !n.Removed && n.Group != nil && spareShareOf(n) >= spareShare && !s.resting(n.Name) && !slices.Contains(s.result.Unneeded, n.Name)
 	})
 	slices.SortStableFunc(nodes, func(a, b *trial.Node) int { return cmp.Compare(a.Load(), b.Load()) })
 	for _, n := range nodes[:min(len(nodes), maxSteered)] {

@@ -9,7 +9,9 @@ import (
 
 	"headroom.dev/headroom/pkg/cluster"
 	"headroom.dev/headroom/pkg/lists"
+	"headroom.dev/headroom/pkg/planner/drainability"
 	"headroom.dev/headroom/pkg/planner/evacuate"
+	"headroom.dev/headroom/pkg/planner/trial"
 )
 
 // A working day replaces most pods anyway. Steering chooses early which nodes should go, and has that turnover
@@ -19,8 +21,8 @@ import (
 const (
 	// maxSteered bounds the nodes that are emptied at once, and with that the writes to nodes and pods.
 	maxSteered = 64
-	// maxFailures bounds the nodes that a round tries in vain. The most promising come first.
-	maxFailures = 8
+	// A round tries only so many nodes in vain, the most promising first. One group's must leave the others a turn.
+	maxFailures, maxFailuresPerGroup = 24, 8
 )
 
 // steer lists the nodes that the cluster can do without. It starts from the trial as the round has left it.
@@ -44,20 +46,17 @@ func (s *shrinker) steer(candidates []*candidate) {
 		}
 	}
 	// A node that cannot be drained may well stay, so other pods had best go there while any other node can be emptied.
-	failures := 0
+	failures, ofGroup := 0, map[*trial.Group]int{}
 	for _, last := range []bool{false, true} {
 		others = lists.Filter(others, func(c *candidate) bool {
-			if failures == maxFailures || len(s.result.Unneeded) == maxSteered || !s.mayEmpty(c) {
-				return false
-			}
-			switch mark := s.Model.Mark(); {
-			case !s.tryEmptying(c):
-				failures++
+			switch {
+			case failures == maxFailures || ofGroup[c.Group] == maxFailuresPerGroup || len(s.result.Unneeded) == maxSteered || !s.mayEmpty(c):
 			case !last && s.isPinned(c):
-				s.Model.Undo(mark)
 				return true
-			default:
+			case s.tryEmptying(c):
 				s.result.Unneeded = append(s.result.Unneeded, c.Name)
+			default:
+				failures, ofGroup[c.Group] = failures+1, ofGroup[c.Group]+1
 			}
 			return false
 		})
@@ -80,16 +79,15 @@ func (s *shrinker) isPinned(c *candidate) bool {
 
 // mayEmpty is a quick test that most nodes of a full cluster fail.
 func (s *shrinker) mayEmpty(c *candidate) bool {
-	bare := func(pod *cluster.Pod) bool { return s.Model.MustMove(pod) && metav1.GetControllerOfNoCopy(pod) == nil }
+	stays := func(pod *cluster.Pod) bool {
+		return s.Model.MustMove(pod) && (metav1.GetControllerOfNoCopy(pod) == nil || !ends(pod) && s.repelledEverywhere(pod))
+	}
 	reason, _ := s.needed(c.Node)
-	return reason == "" && !s.obviouslyStuck(c) && s.roughlyFits(c) && !slices.ContainsFunc(c.Bound(), bare)
+	return reason == "" && !s.obviouslyStuck(c) && s.roughlyFits(c) && !slices.ContainsFunc(c.Bound(), stays)
 }
 
 // ends reports whether the pod will go by itself, and need no room elsewhere.
-func ends(pod *cluster.Pod) bool {
-	owner := metav1.GetControllerOfNoCopy(pod)
-	return owner != nil && owner.Kind == "Job"
-}
+func ends(pod *cluster.Pod) bool { return drainability.JobName(pod.Pod) != "" }
 
 // tryEmptying finds room for all but the node's Jobs, or changes nothing.
 func (s *shrinker) tryEmptying(c *candidate) bool {
@@ -117,9 +115,9 @@ func (s *shrinker) keepSteering(candidates []*candidate) {
 	s.result.Unneeded = lists.Filter(s.Memory.Unneeded, eligible.Has)
 }
 
-// dampSteering leaves a node unmarked for a while after it was given back. Its marks would else come and go with
-// every pod, and each such write causes another pass.
-func (s *shrinker) dampSteering() {
+// markSteered settles the nodes that get steering's marks. It leaves one unmarked for a while after it was given back.
+// Its marks would else come and go with every pod, and each such write causes another pass.
+func (s *shrinker) markSteered() {
 	const restsPerWait = 10
 	s.result.Resting = map[string]time.Time{}
 	for name, until := range s.Memory.Resting {
@@ -127,10 +125,14 @@ func (s *shrinker) dampSteering() {
 			s.result.Resting[name] = until
 		}
 	}
-	for _, name := range s.Memory.Unneeded {
-		if n := s.Node(name); n != nil && n.IsReady() && !n.Removed && !slices.Contains(s.result.Unneeded, name) {
+	s.result.Unneeded = slices.DeleteFunc(s.result.Unneeded, s.resting)
+	s.result.Roomy = s.holdingSpareRoom()
+	s.result.Steered = slices.Concat(s.result.Unneeded, s.taintable(s.result.Roomy))
+	for _, name := range s.Memory.Steered {
+		if n := s.Node(name); n != nil && n.IsReady() && !n.Removed && !slices.Contains(s.result.Steered, name) {
 			s.result.Resting[name] = s.Now.Add(s.Settings.Groups.UnneededTime / restsPerWait)
 		}
 	}
-	s.result.Unneeded = slices.DeleteFunc(s.result.Unneeded, func(name string) bool { return s.Before(s.result.Resting[name]) })
 }
+
+func (s *shrinker) resting(name string) bool { return !s.result.Resting[name].IsZero() }

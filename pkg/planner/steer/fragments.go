@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"headroom.dev/headroom/pkg/cluster"
 	"headroom.dev/headroom/pkg/plan"
 	"headroom.dev/headroom/pkg/planner/trial"
@@ -25,18 +27,17 @@ const (
 	maxSearched = 200
 )
 
-// chooseFragmenting adds the pods that do most to keep the free room in pieces.
-func (s *scaleIn) chooseFragmenting(markedNodes []string, marked []*cluster.Pod) {
+// chooseFragmenting adds the pods that do most to keep the free room in pieces, and returns them.
+func (s *scaleIn) chooseFragmenting(markedNodes []string) (chosen []types.NamespacedName) {
 	load := s.Turnover.Samples[len(s.Turnover.Samples)-1]
-	// The choice is made once for each sample of the load.
+	// The choice is made once for each sample of the load. The pods' own marks do not show it, as their writes take many passes.
 	if !load.At.Equal(s.Now) {
-		slices.SortFunc(marked, func(a, b *cluster.Pod) int { return cmp.Compare(a.UID, b.UID) })
-		for _, pod := range marked {
-			if s.costs[pod] == "" && workload.OwnDeletionCost(pod) == costOfFragmenting && s.Node(pod.Spec.NodeName) != nil {
+		for _, key := range s.Memory.Fragmenting {
+			if pod := s.Model.Pod(key.Namespace, key.Name); pod != nil && s.costs[pod] == "" && s.Node(pod.Spec.NodeName) != nil {
 				s.choose(pod, costOfFragmenting)
 			}
 		}
-		return
+		return s.Memory.Fragmenting
 	}
 	// usable is the share of the cluster's load that some room would hold.
 	usable := func(free plan.Size) float64 { return min(free.CPU/max(load.CPU, 1), free.Memory/max(load.Memory, 1)) }
@@ -77,8 +78,10 @@ func (s *scaleIn) chooseFragmenting(markedNodes []string, marked []*cluster.Pod)
 	gains = slices.DeleteFunc(gains, func(g gain) bool { return g.class.hosts < 2*fragmentingPerClass })
 	slices.SortFunc(gains, func(a, b gain) int { return cmp.Or(cmp.Compare(b.gain, a.gain), a.order-b.order) })
 	for _, g := range gains {
-		if g.class.chosen < fragmentingPerClass && !s.spreadsOverHosts(g.pod) && s.choose(g.pod, costOfFragmenting) {
+		if g.class.chosen < fragmentingPerClass && s.choose(g.pod, costOfFragmenting) {
 			g.class.chosen++
+			chosen = append(chosen, types.NamespacedName{Namespace: g.pod.Namespace, Name: g.pod.Name})
 		}
 	}
+	return chosen
 }

@@ -12,7 +12,6 @@ import (
 
 	"headroom.dev/headroom/apis/headroom/v1alpha1"
 	"headroom.dev/headroom/pkg/cluster"
-	"headroom.dev/headroom/pkg/lists"
 	"headroom.dev/headroom/pkg/plan"
 	"headroom.dev/headroom/pkg/planner/trial"
 	"headroom.dev/headroom/pkg/workload"
@@ -24,7 +23,7 @@ const (
 	// defaultZoneSkew is what kube-scheduler aims at for pods that ask for no spread.
 	defaultZoneSkew = 5
 
-	// The pods of the node that is first to go leave before those of the other marked nodes.
+	// The pods of the first node to go that has any leave before those of the other marked nodes.
 	costOfFirst, costOfOthers, costOfFragmenting = "-3", "-2", "-1"
 )
 
@@ -44,7 +43,7 @@ type spare struct {
 }
 
 // deletionCosts returns the writes that give a cost to the pods that should go first, and take it off all others.
-func deletionCosts(t *trial.Trial, unneeded, roomy []string) (writes []plan.DeletionCost) {
+func deletionCosts(t *trial.Trial, unneeded, roomy []string) (writes []plan.DeletionCost, fragmenting []apitypes.NamespacedName) {
 	s := &scaleIn{Trial: t, costs: map[*cluster.Pod]string{}, ordered: sets.New[apitypes.UID](), spares: map[*cluster.Class][]spare{}}
 	var marked []*cluster.Pod
 	for pod := range t.Model.WithDeletionCost() {
@@ -55,24 +54,18 @@ func deletionCosts(t *trial.Trial, unneeded, roomy []string) (writes []plan.Dele
 			s.ordered.Insert(owner.UID)
 		}
 	}
-	for i, name := range unneeded {
-		for _, pod := range t.Node(name).Bound() {
-			if i == 0 {
-				s.choose(pod, costOfFirst)
-			} else {
-				s.choose(pod, costOfOthers)
-			}
+	nodes := slices.Concat(unneeded, roomy)
+	for i, name := range nodes {
+		cost := costOfOthers
+		if i < len(unneeded) && len(s.costs) == 0 {
+			cost = costOfFirst
 		}
-	}
-	for _, name := range roomy {
 		for _, pod := range t.Node(name).Bound() {
-			if !s.spreadsOverHosts(pod) {
-				s.choose(pod, costOfOthers)
-			}
+			s.choose(pod, cost)
 		}
 	}
 	if t.Steers() && t.Changing() {
-		s.chooseFragmenting(slices.Concat(unneeded, roomy), marked)
+		fragmenting = s.chooseFragmenting(nodes)
 	}
 	for pod, cost := range s.costs {
 		if workload.OwnDeletionCost(pod) != cost {
@@ -88,7 +81,7 @@ func deletionCosts(t *trial.Trial, unneeded, roomy []string) (writes []plan.Dele
 	slices.SortFunc(writes, func(a, b plan.DeletionCost) int {
 		return cmp.Or(cmp.Compare(b.Cost, a.Cost), cmp.Compare(a.Pod.Namespace, b.Pod.Namespace), cmp.Compare(a.Pod.Name, b.Pod.Name))
 	})
-	return writes
+	return writes, fragmenting
 }
 
 // NoDeletionCosts returns the writes that take all of Headroom's costs off.
@@ -118,19 +111,14 @@ func (s *scaleIn) choose(pod *cluster.Pod, cost string) bool {
 	return true
 }
 
-// spreadsOverHosts reports whether the pod's workload is best served by its ReplicaSet's own choice, which is the most crowded node.
-func (s *scaleIn) spreadsOverHosts(pod *cluster.Pod) bool {
-	return slices.ContainsFunc(s.Spreads(&trial.Batch{Class: pod.Class.Unbound()}), func(spread trial.Spread) bool { return !spread.Wide() })
-}
-
 func (s *scaleIn) sparesOf(class *cluster.Class) []spare {
 	spares, known := s.spares[class]
 	if known {
 		return spares
 	}
-	spreads := lists.Filter(s.Spreads(&trial.Batch{Class: class}), trial.Spread.Wide)
-	if len(spreads) == 0 && len(class.Labels) > 0 {
-		spreads = []trial.Spread{{Key: corev1.LabelTopologyZone, Selector: labels.SelectorFromValidatedSet(class.Labels), MaxSkew: defaultZoneSkew}}
+	spreads := s.Spreads(&trial.Batch{Class: class})
+	if !slices.ContainsFunc(spreads, trial.Spread.Wide) && len(class.Labels) > 0 {
+		spreads = append(slices.Clip(spreads), trial.Spread{Key: corev1.LabelTopologyZone, Selector: labels.SelectorFromValidatedSet(class.Labels), MaxSkew: defaultZoneSkew})
 	}
 	for _, spread := range spreads {
 		spares = append(spares, spare{spread.Key, s.spareIn(class, spread)})

@@ -34,7 +34,7 @@ func Complete(t *trial.Trial, p *plan.Plan, allocation allocate.Result, roomy []
 	toEvict := steeredMoves(p, allocation.Displaced)
 	linked := linkedMoves(t, allocation.Displaced)
 	t.Model.Undo(0)
-	p.DeletionCosts = deletionCosts(t, p.Memory.Unneeded, roomy)
+	p.DeletionCosts, p.Memory.Fragmenting = deletionCosts(t, p.Memory.Unneeded, roomy)
 	p.Bindings, p.Nominations = land(t, arriving)
 	steerEvictions(t, p, toEvict)
 	awaitTurns(t, p, linked)

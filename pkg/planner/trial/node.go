@@ -54,7 +54,7 @@ type Node struct {
 	// Drain is set if Headroom began to remove the node before this pass, and Removed if this pass does.
 	Drain   *plan.Leaving
 	Removed bool
-	// Reopened stands for the node if pending pods call its removal off.
+	// Reopened stands for the node if new demand calls its removal off.
 	Reopened *Node
 	// Due is why the node is to be replaced, or "". Awaited is true if a renewal that has yet to start counts on the node.
 	Due     plan.Cause

@@ -64,7 +64,7 @@ func Begin(ctx context.Context, sim *simulator.Simulator, cache *Cache, in plan.
 	expectSelectors(model, &in)
 	sim.Begin(ctx)
 	t := &Trial{Input: in, Model: model, Sim: sim, cache: cache, PendingClasses: model.PendingClasses(), DeviceUse: model.Stores.DeviceUse()}
-	if in.Previous != nil {
+	if t.Memory = in.Handover.Memory(in.Now); in.Previous != nil {
 		t.Memory = in.Previous.Memory
 	}
 	t.spreads = map[*cluster.Class][]Spread{}

@@ -80,7 +80,7 @@ func (k *Keeper) Sync(nodes []*cluster.Node, wanted *Marks) {
 			continue
 		}
 		if k.orphaned(object, wanted) || bookingDiffers(node, wanted) || nodestate.HasTaint(object, v1alpha1.AvoidTaint) != wanted.Avoided.Has(object.Name) {
-			k.queue.Add(object.Name)
+			k.queue.AddUnlessRetrying(object.Name)
 		}
 	}
 }
