@@ -162,7 +162,7 @@ func (l *loop) updateMarks(pass *report.Pass) {
 		}
 	}
 	if pass.Acting() {
-		wanted.Exclusive, wanted.Avoided = pass.Plan.Exclusive, sets.New(pass.Plan.Avoided...)
+		wanted.Exclusive, wanted.Steering = pass.Plan.Exclusive, pass.Plan.SteeringTaints()
 		wanted.Consumes = func(label string, pod *corev1.Pod) bool {
 			return slices.ContainsFunc(pass.Plan.Sets, func(set *v1alpha1.VirtualPodSet) bool {
 				// A PodGroup that preempts shares its nodes with its victims, and with the pods that it spares.

@@ -24,8 +24,8 @@ type Plan struct {
 	Removals []Removal
 	// Drains has an entry for each node of Input.Leaving that still exists.
 	Drains []Drain
-	// Avoided are the nodes that are to have v1alpha1.AvoidTaint.
-	Avoided []string
+	// Avoided are the nodes that are to have v1alpha1.AvoidTaint, and Spared those for v1alpha1.SpareRoomTaint.
+	Avoided, Spared []string
 	// DeletionCosts are the changes to make to pods, so that ReplicaSets scale in from the nodes that should go.
 	DeletionCosts []DeletionCost
 	// Kept has an entry for every other node.
@@ -77,12 +77,12 @@ type Memory struct {
 	Moves    Moves
 	// Unneeded are the nodes that steering is emptying, the first to go first.
 	Unneeded []string
-	// Steered are those, and the nodes that it taints for their spare room.
-	Steered []string
+	// Steered has the marks on those, and on the nodes with spare room.
+	Steered []Steered
 	// Fragmenting are the pods that were chosen to go first at the last sample of the load.
 	Fragmenting []types.NamespacedName
-	// Resting has the nodes that steering has given back, and until when it leaves them alone.
-	Resting map[string]time.Time
+	// Resting has the marks that steering has taken off, and until when they stay off.
+	Resting map[Steered]time.Time
 	// SwapSearch is the last search for swaps.
 	SwapSearch SwapSearch
 	Round      Round

@@ -5,8 +5,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 
+	"headroom.dev/headroom/apis/headroom/v1alpha1"
 	"headroom.dev/headroom/pkg/nodegroup"
 )
 
@@ -15,6 +17,17 @@ type DeletionCost struct {
 	Pod *corev1.Pod
 	// Cost is empty to take Headroom's off again.
 	Cost string
+}
+
+// Steered is one step by which pods are steered away from a node. A node that has the second has the first too.
+type Steered struct {
+	Node   string
+	Second bool
+}
+
+// SteeringTaints has, by key, the nodes that are to have each of the PreferNoSchedule taints.
+func (p *Plan) SteeringTaints() map[string]sets.Set[string] {
+	return map[string]sets.Set[string]{v1alpha1.AvoidTaint: sets.New(p.Avoided...), v1alpha1.SpareRoomTaint: sets.New(p.Spared...)}
 }
 
 // Turnover is how the pods of a cluster have changed lately.

@@ -24,7 +24,7 @@ type reporter struct {
 
 // assemble changes nothing in the trial.
 func assemble(t *trial.Trial, allocation allocate.Result, down scaledown.Result) *plan.Plan {
-	p := &plan.Plan{Usage: t.Usage, Removals: down.Removals, Kept: down.Kept, UnneededSince: down.UnneededSince, Avoided: down.Avoided, Wake: t.Wake}
+	p := &plan.Plan{Usage: t.Usage, Removals: down.Removals, Kept: down.Kept, UnneededSince: down.UnneededSince, Avoided: down.Avoided, Spared: down.Spared, Wake: t.Wake}
 	p.Renewals = down.Renewals
 	s := &reporter{t, p}
 	for _, g := range t.Groups {

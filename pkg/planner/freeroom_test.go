@@ -107,6 +107,19 @@ func TestPodsFillOtherGapsBeforeSpareRoom(t *testing.T) {
 	}
 }
 
+func TestPodsTakeALittleSpareRoomBeforeMuch(t *testing.T) {
+	w, small := world.New(t), pod("small", "1")
+	w.Group("a", node4, 2, 5)
+	w.Pods(3, small.On("a-0"))
+	w.Set("small", v1alpha1.ModeSpare, 1, small)
+	w.Set("large", v1alpha1.ModeSpare, 1, pod("large", "4"))
+	p := whileChanging(w)
+	wantEqual(t, "nodes with each taint", fmt.Sprint(p.Spared, p.Avoided), "[a-0 a-1] [a-1]")
+	w.Pods(1, small.Named("new"))
+	w.Schedule()
+	wantEqual(t, "pods in the large room", w.Model.Node("a-1").MovableCount(), 0)
+}
+
 // besideSpareRoom has a full node with two pods of an app, and a node with two more and a chunk.
 func besideSpareRoom(t *testing.T, app builders.PodBuilder) *world.World {
 	w := world.New(t)

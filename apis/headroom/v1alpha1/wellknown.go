@@ -18,6 +18,9 @@ const (
 	// AvoidTaint (PreferNoSchedule) steers pods away from a node: new ones from a node that should go, and
 	// evicted ones from any but the node that is planned for them.
 	AvoidTaint = "status-taint.cluster-autoscaler.kubernetes.io/headroom-shield"
+	// SpareRoomTaint (PreferNoSchedule) alone is on a node with a little spare room. A scheduler counts such taints, so
+	// with this one on the other steered nodes too, pods take the little room before the large.
+	SpareRoomTaint = "status-taint.cluster-autoscaler.kubernetes.io/headroom-spare-room"
 	// DeletionCostAnnotation repeats a pod's controller.kubernetes.io/pod-deletion-cost if Headroom set it.
 	DeletionCostAnnotation = "headroom.dev/pod-deletion-cost"
 

@@ -19,6 +19,7 @@ import (
 var (
 	closed = &corev1.Taint{Key: nodestate.DrainingTaint, Effect: corev1.TaintEffectNoSchedule}
 	avoid  = &corev1.Taint{Key: v1alpha1.AvoidTaint, Effect: corev1.TaintEffectPreferNoSchedule}
+	spare  = &corev1.Taint{Key: v1alpha1.SpareRoomTaint, Effect: corev1.TaintEffectPreferNoSchedule}
 )
 
 // Shrink cancels a plan's surplus, takes its drains as far as they can go and begins its removals. It
@@ -106,6 +107,9 @@ func (w *World) mayEvict(pod *corev1.Pod) bool {
 // steer writes a plan's taints and deletion costs, and reports whether a drain may have been waiting for them.
 func (w *World) steer(p *plan.Plan) (awaited bool) {
 	current := w.planned == w.Model.Revision()
+	for _, node := range w.Model.Nodes() {
+		w.taint(node, spare, slices.Contains(p.Spared, node.Name))
+	}
 	awaited = w.Avoid(p.Avoided) && len(p.Drains)+len(p.Removals) > 0
 	for _, write := range p.DeletionCosts {
 		w.Edit(write.Pod, func(pod *corev1.Pod) { pod.Annotations = workload.WithDeletionCost(pod, write.Cost) })

@@ -16,7 +16,7 @@ func (s *shrinker) chooseAvoided() bool {
 	draining := slices.ContainsFunc(s.Leaving, func(l plan.Leaving) bool { return l.Drain }) ||
 		slices.ContainsFunc(s.result.Removals, func(r plan.Removal) bool { return len(r.Evictions) > 0 })
 	inPlace := s.taintDue(draining)
-	s.result.Avoided = slices.Concat(s.result.Avoided, s.result.Steered)
+	s.taintSteered(draining || len(s.result.Swap.Steered) > 0)
 	defer func() { s.result.Avoided = slices.Compact(slices.Sorted(slices.Values(s.result.Avoided))) }()
 	// The taints of a steered swap are chosen pod by pod, after this stage.
 	if !draining || len(s.result.Swap.Steered) > 0 {

@@ -27,8 +27,8 @@ type Result struct {
 	// Moves are the pods of the removals, with the room that was found for them.
 	Moves []*trial.Batch
 	// TaintsInPlace is true if all the Avoided nodes have their taint already.
-	Avoided       []string
-	TaintsInPlace bool
+	Avoided, Spared []string
+	TaintsInPlace   bool
 	// Next is when scale-down is next simulated.
 	Next time.Time
 	// Swap has the nodes that are queued or steered.
@@ -38,9 +38,9 @@ type Result struct {
 	Unneeded []string
 	// Roomy are the nodes that it keeps emptier than others, for the spare room on them.
 	Roomy []string
-	// Steered are those of both that get the taint.
-	Steered []string
-	Resting map[string]time.Time
+	// Steered and Resting are as in plan.Memory.
+	Steered []plan.Steered
+	Resting map[plan.Steered]time.Time
 	Moved   plan.Moves
 	// Round is zero unless this pass was interrupted.
 	Round plan.Round

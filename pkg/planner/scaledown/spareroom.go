@@ -13,9 +13,11 @@ import (
 // A scheduler that prefers empty nodes puts the smallest pods into the largest gaps, until none is left for a large
 // chunk and a node is bought beside much room that nothing fits. So the nodes that have much spare room are steered
 // like unneeded ones: pods fill the other gaps first, as they would beside pause pods, and a scale-in widens these.
+// Among nodes with equal taints it still takes the emptiest, which has the only room for the largest chunk. So those
+// with much spare room are steered further than those with a little.
 
-// spareShare is how much of a node that room must take.
-const spareShare = 0.3
+// littleRoom and muchRoom are how much of a node the spare room must take.
+const littleRoom, muchRoom = 0.15, 0.5
 
 // holdingSpareRoom returns those nodes, the emptiest first.
 func (s *shrinker) holdingSpareRoom() (names []string) {
@@ -28,13 +30,17 @@ func (s *shrinker) holdingSpareRoom() (names []string) {
 		return nil
 	}
 	nodes := lists.Filter(s.Registered(), func(n *trial.Node) bool {
-		return n.IsReady() && !n.Removed && n.Group != nil && spareShareOf(n) >= spareShare && !s.resting(n.Name) && !slices.Contains(s.result.Unneeded, n.Name)
+		return n.IsReady() && !n.Removed && n.Group != nil && spareShareOf(n) >= littleRoom && !slices.Contains(s.result.Unneeded, n.Name)
 	})
 	slices.SortStableFunc(nodes, func(a, b *trial.Node) int { return cmp.Compare(a.Load(), b.Load()) })
 	for _, n := range nodes[:min(len(nodes), maxSteered)] {
 		names = append(names, n.Name)
 	}
 	return names
+}
+
+func (s *shrinker) holdsMuchSpareRoom(name string) bool {
+	return spareShareOf(s.Node(name)) >= muchRoom
 }
 
 // sharesHeldRoom reports whether the node has booked or reserved room, and no taint keeps other pods off it.

@@ -2,7 +2,6 @@ package scaledown
 
 import (
 	"slices"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -114,25 +113,3 @@ func (s *shrinker) keepSteering(candidates []*candidate) {
 	}
 	s.result.Unneeded = lists.Filter(s.Memory.Unneeded, eligible.Has)
 }
-
-// markSteered settles the nodes that get steering's marks. It leaves one unmarked for a while after it was given back.
-// Its marks would else come and go with every pod, and each such write causes another pass.
-func (s *shrinker) markSteered() {
-	const restsPerWait = 10
-	s.result.Resting = map[string]time.Time{}
-	for name, until := range s.Memory.Resting {
-		if s.Before(until) {
-			s.result.Resting[name] = until
-		}
-	}
-	s.result.Unneeded = slices.DeleteFunc(s.result.Unneeded, s.resting)
-	s.result.Roomy = s.holdingSpareRoom()
-	s.result.Steered = slices.Concat(s.result.Unneeded, s.taintable(s.result.Roomy))
-	for _, name := range s.Memory.Steered {
-		if n := s.Node(name); n != nil && n.IsReady() && !n.Removed && !slices.Contains(s.result.Steered, name) {
-			s.result.Resting[name] = s.Now.Add(s.Settings.Groups.UnneededTime / restsPerWait)
-		}
-	}
-}
-
-func (s *shrinker) resting(name string) bool { return !s.result.Resting[name].IsZero() }

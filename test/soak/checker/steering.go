@@ -9,6 +9,7 @@ import (
 
 const (
 	avoidTaint = "status-taint.cluster-autoscaler.kubernetes.io/headroom-shield"
+	spareTaint = "status-taint.cluster-autoscaler.kubernetes.io/headroom-spare-room"
 	// ownCostAnnotation goes with a deletion cost of Headroom's.
 	ownCostAnnotation = "headroom.dev/pod-deletion-cost"
 )
@@ -29,6 +30,8 @@ func steered(pod *corev1.Pod) bool {
 	return pod.Annotations[ownCostAnnotation] != "" || pod.Annotations[corev1.PodDeletionCost] != pod.Annotations[AdminAnnotation]
 }
 
+func steeredAway(node *corev1.Node) bool { return hasTaint(node, avoidTaint) || hasTaint(node, spareTaint) }
+
 // NotSteering names every taint and deletion cost that steering has left.
 func (c *Checker) NotSteering() error { return c.strayMarks(func(string) bool { return false }) }
 
@@ -36,12 +39,12 @@ func (c *Checker) NotSteering() error { return c.strayMarks(func(string) bool { 
 func (c *Checker) strayMarks(dispensable func(node string) bool) error {
 	var faults []error
 	for name, node := range c.nodes {
-		if hasTaint(node, avoidTaint) && !dispensable(name) {
+		if steeredAway(node) && !dispensable(name) {
 			faults = append(faults, fmt.Errorf("pods are steered away from node %s", name))
 		}
 	}
 	for name, pod := range c.pods {
-		if node := c.nodes[pod.Spec.NodeName]; steered(pod) && (node == nil || !hasTaint(node, avoidTaint)) {
+		if node := c.nodes[pod.Spec.NodeName]; steered(pod) && (node == nil || !steeredAway(node)) {
 			faults = append(faults, fmt.Errorf("pod %s has the annotations %v", name, pod.Annotations))
 		}
 	}

@@ -34,8 +34,8 @@ type Marks struct {
 	Exclusive map[string]string
 	// Consumes reports whether a pod belongs to the booking with the given label.
 	Consumes func(label string, pod *corev1.Pod) bool
-	// Avoided get the taint that steers pods away.
-	Avoided sets.Set[string]
+	// Steering has, by key, the nodes that get each taint that steers pods away.
+	Steering map[string]sets.Set[string]
 	// Inherited are the nodes on which Cluster Autoscaler's taints can only be left over from before
 	// Headroom took its place.
 	Inherited sets.Set[string]
@@ -79,7 +79,7 @@ func (k *Keeper) Sync(nodes []*cluster.Node, wanted *Marks) {
 		if k.plain[i] == object && !wanted.marks(node.Name) || wanted.Dying.Has(node.Name) {
 			continue
 		}
-		if k.orphaned(object, wanted) || bookingDiffers(node, wanted) || nodestate.HasTaint(object, v1alpha1.AvoidTaint) != wanted.Avoided.Has(object.Name) {
+		if k.orphaned(object, wanted) || bookingDiffers(node, wanted) || steeringDiffers(object, wanted) {
 			k.queue.AddUnlessRetrying(object.Name)
 		}
 	}
@@ -87,7 +87,7 @@ func (k *Keeper) Sync(nodes []*cluster.Node, wanted *Marks) {
 
 func (w *Marks) marks(node string) bool {
 	_, exclusive := w.Exclusive[node]
-	return exclusive || w.Avoided.Has(node)
+	return exclusive || slices.ContainsFunc(steeringTaints, func(key string) bool { return w.Steering[key].Has(node) })
 }
 
 // isPlain reports whether a node has nothing that Sync might take off.
@@ -99,6 +99,10 @@ func (k *Keeper) orphaned(node *corev1.Node, wanted *Marks) bool {
 	inherited := nodestate.HasTaint(node, nodestate.DeletionTaint) || nodestate.HasTaint(node, CandidateTaint)
 	own := nodestate.Marked(node, nodestate.MarkDeletion) || nodestate.Marked(node, nodestate.MarkCandidate) || nodestate.HasBindingCordon(node)
 	return (own || inherited && wanted.Inherited.Has(node.Name)) && !k.leaving(node.Name)
+}
+
+func steeringDiffers(node *corev1.Node, wanted *Marks) bool {
+	return slices.ContainsFunc(steeringTaints, func(key string) bool { return nodestate.HasTaint(node, key) != wanted.Steering[key].Has(node.Name) })
 }
 
 func bookingDiffers(node *cluster.Node, wanted *Marks) bool {
@@ -133,7 +137,7 @@ func (k *Keeper) syncNode(ctx context.Context, name string) error {
 	var cleanErr error
 	node, _, err := Edit(ctx, k.client, name, func(node *corev1.Node) {
 		cleaned, cleanErr = k.clean(ctx, node, wanted)
-		setAvoided(node, wanted.Avoided.Has(name))
+		setSteering(node, wanted.Steering)
 		if wasTainted = nodestate.HasTaint(node, v1alpha1.BookedTaint); !booked {
 			unbook(node, pods)
 			return

@@ -97,7 +97,7 @@ func Reopen(node *corev1.Node) {
 // HasMarks reports whether a node has one of Headroom's marks.
 func HasMarks(node *corev1.Node) bool {
 	return node.Annotations[nodestate.MarksAnnotation] != "" || node.Labels[v1alpha1.BookingLabel] != "" ||
-		nodestate.HasTaint(node, v1alpha1.BookedTaint) || nodestate.HasTaint(node, v1alpha1.AvoidTaint) || metav1.HasAnnotation(node.ObjectMeta, v1alpha1.BindingAnnotation)
+		nodestate.HasTaint(node, v1alpha1.BookedTaint) || steeringDiffers(node, &Marks{}) || metav1.HasAnnotation(node.ObjectMeta, v1alpha1.BindingAnnotation)
 }
 
 // ClearMarks takes all of Headroom's marks off a node, but for a booking label that one of its pods selects.
@@ -105,7 +105,7 @@ func ClearMarks(node *corev1.Node, pods []*corev1.Pod) {
 	Reopen(node)
 	nodestate.EndBinding(node)
 	dropCandidate(node)
-	setAvoided(node, false)
+	setSteering(node, nil)
 	delete(node.Annotations, nodestate.FailedDrainAnnotation)
 	unbook(node, pods)
 }
@@ -144,11 +144,15 @@ func dropCandidate(node *corev1.Node) {
 	setOwn(node, nodestate.MarkCandidate, false)
 }
 
-func setAvoided(node *corev1.Node, tainted bool) {
-	if tainted {
-		addTaint(node, v1alpha1.AvoidTaint, "", corev1.TaintEffectPreferNoSchedule)
-	} else {
-		removeTaint(node, v1alpha1.AvoidTaint)
+var steeringTaints = []string{v1alpha1.AvoidTaint, v1alpha1.SpareRoomTaint}
+
+func setSteering(node *corev1.Node, wanted map[string]sets.Set[string]) {
+	for _, key := range steeringTaints {
+		if wanted[key].Has(node.Name) {
+			addTaint(node, key, "", corev1.TaintEffectPreferNoSchedule)
+		} else {
+			removeTaint(node, key)
+		}
 	}
 }
 

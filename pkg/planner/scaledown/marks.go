@@ -1,0 +1,59 @@
+package scaledown
+
+import (
+	"slices"
+	"time"
+
+	"headroom.dev/headroom/pkg/lists"
+	"headroom.dev/headroom/pkg/plan"
+)
+
+// markSteered settles how far pods are steered away from each node: by two steps from one that is unneeded or holds
+// much spare room, and by one from one that holds a little. A step that was given back stays off for a while. It would
+// else come and go with every pod, and each such write causes another pass.
+func (s *shrinker) markSteered() {
+	const restsPerWait = 10
+	s.result.Resting = map[plan.Steered]time.Time{}
+	for step, until := range s.Memory.Resting {
+		if s.Before(until) {
+			s.result.Resting[step] = until
+		}
+	}
+	mayTake := func(second bool) func(string) bool {
+		return func(name string) bool { return s.result.Resting[plan.Steered{Node: name, Second: second}].IsZero() }
+	}
+	s.result.Unneeded = lists.Filter(s.result.Unneeded, mayTake(true))
+	s.result.Roomy = lists.Filter(s.holdingSpareRoom(), mayTake(false))
+	first := s.taintable(s.result.Roomy)
+	second := s.taintable(lists.Filter(lists.Filter(first, s.holdsMuchSpareRoom), mayTake(true)))
+	for _, name := range slices.Concat(s.result.Unneeded, first) {
+		s.result.Steered = append(s.result.Steered, plan.Steered{Node: name})
+	}
+	for _, name := range slices.Concat(s.result.Unneeded, second) {
+		s.result.Steered = append(s.result.Steered, plan.Steered{Node: name, Second: true})
+	}
+	for _, step := range s.Memory.Steered {
+		if n := s.Node(step.Node); n != nil && n.IsReady() && !n.Removed && !slices.Contains(s.result.Steered, step) {
+			s.result.Resting[step] = s.Now.Add(s.Settings.Groups.UnneededTime / restsPerWait)
+		}
+	}
+}
+
+// taintSteered gives each step a taint of its own, unless one does for all. A scheduler weighs a node's taints against
+// those of the node that has most, so evicted pods are steered with full force only while there is just one.
+func (s *shrinker) taintSteered(evicting bool) {
+	var first, second []string
+	for _, step := range s.result.Steered {
+		if step.Second {
+			second = append(second, step.Node)
+		} else {
+			first = append(first, step.Node)
+		}
+	}
+	if evicting || len(first) == len(second) {
+		second = first
+	} else {
+		s.result.Spared = slices.Sorted(slices.Values(first))
+	}
+	s.result.Avoided = append(s.result.Avoided, second...)
+}
