@@ -162,3 +162,14 @@ func TestPodsWithDevicesKeepTheirZonesOpen(t *testing.T) {
 	w.Set("spare", v1alpha1.ModeSpare, 1, pod("large", "4").Requesting(gpu, "2"))
 	wantEqual(t, "avoided nodes", strings.Join(whileChanging(w).Avoided, " "), "")
 }
+
+func TestSmallChunksMakeWayBeforeANodeIsBoughtForALargeOne(t *testing.T) {
+	w := world.New(t)
+	w.Group("a", node4, 2, 5)
+	full := w.Pods(4, pod("web", "1").On("a-0"))
+	w.Set("small", v1alpha1.ModeSpare, 1, pod("small", "1"))
+	w.Step()
+	w.Model.Delete(full[0])
+	w.Set("large", v1alpha1.ModeSpare, 1, pod("large", "4"))
+	wantScaleUps(t, w.Step(), "")
+}

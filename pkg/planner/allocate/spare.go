@@ -24,15 +24,38 @@ func (s *allocator) serveSpare(spare []*Set) {
 		s.keepSpareNodes(set)
 		batches = append(batches, set.Chunks()...)
 	}
-	s.Place(slices.SortedStableFunc(slices.Values(batches), func(a, b *trial.Batch) int {
+	inOrder := slices.SortedStableFunc(slices.Values(batches), func(a, b *trial.Batch) int {
 		return cmp.Or(cmp.Compare(b.Holder.Priority, a.Holder.Priority), trial.LargestFirst(a, b))
-	}))
+	})
+	s.Place(inOrder)
+	s.placeAfresh(lists.Filter(inOrder, func(b *trial.Batch) bool { return !b.Class.Held && !b.Holder.Spec.PrePull }))
 	if s.Previous == nil {
 		s.Repack(lists.Filter(batches, func(b *trial.Batch) bool { return b.Holder.Pooled() })) // Their placements are not stored.
 	}
 	defer s.lend(batches)()
 	s.callOffRemovals(batches)
 	s.BuyInOrder(batches, func(a, b *trial.Batch) bool { return a.Holder == b.Holder })
+}
+
+// mostMoved bounds the work of placeAfresh, which a buffer at a limit asks for in every pass.
+const mostMoved = 500
+
+// placeAfresh tries the Ready nodes again before one is bought. Chunks keep their places from pass to pass, so small
+// ones may have come to lie in the only gap that would hold a large one.
+func (s *allocator) placeAfresh(batches []*trial.Batch) {
+	total := trial.TotalPlaced(batches)
+	if !trial.AnyShort(batches) || total > mostMoved {
+		return
+	}
+	mark, had := s.Model.Mark(), map[*trial.Batch]int{}
+	for _, b := range batches {
+		had[b] = b.Placed
+		s.Unplace(lists.Filter(b.Placements, func(p *trial.Placement) bool { return p.Node.IsReady() })...)
+	}
+	s.FitAll(batches...)
+	if trial.TotalPlaced(batches) == total || slices.ContainsFunc(batches, func(b *trial.Batch) bool { return b.Placed < had[b] }) {
+		s.Model.Undo(mark)
+	}
 }
 
 // restoreSpareNodes takes again those of a buffer's whole nodes that are still empty.
