@@ -3,15 +3,18 @@ package e2e
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"headroom.dev/headroom/apis/headroom/v1alpha1"
 	"headroom.dev/headroom/pkg/lists"
 	"headroom.dev/headroom/pkg/nodestate"
+	"headroom.dev/headroom/pkg/plan"
 	"headroom.dev/headroom/test/sandbox"
 	"headroom.dev/headroom/test/sandbox/sandboxtest"
 )
@@ -21,6 +24,7 @@ func TestSteering(t *testing.T) {
 	env := sandboxtest.Start(t, sandbox.Options{Parts: sandbox.Full, BootTime: 200 * time.Millisecond})
 	env.Configure(`{scaleDown: {unneededTime: 1s, delayAfterAdd: 0s, utilizationThreshold: "0.2"}}`)
 	runSites(t, env, map[string]func(site){"scale-in": steerByScaleIn, "return": steerUntilDemandReturns})
+	t.Run("handover", func(t *testing.T) { steerAfterAHandover(siteIn(t, env, "handover")) })
 	t.Run("disabled", func(t *testing.T) {
 		s := siteIn(t, env, "disabled")
 		_, pods := s.steered()
@@ -73,6 +77,29 @@ func steerByScaleIn(s site) {
 			s.T.Errorf("pod %s is new, so one was evicted", pod.Name)
 		}
 	}
+}
+
+// The ConfigMap is stored, so later releases must read it as it is written here.
+func steerAfterAHandover(s site) {
+	set := s.group(sandbox.Group{Replicas: 2, Min: 2, Max: 2})
+	s.WaitNodes(set.Name, 2)
+	s.Deployment("web", 2, s.pod("100m"))
+	pods := s.WaitRunning("web", 2)
+	s.StopDaemon(sandbox.Scheduler)
+	twice := fmt.Sprintf(`{"last":%[1]q,"earlier":%[1]q}`, time.Now().UTC().Format(time.RFC3339))
+	stored := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: sandbox.MachineNamespace, Name: "headroom-handover"}}
+	s.Must(client.IgnoreNotFound(s.Client.Delete(s.Ctx, stored)))
+	stored.Data = map[string]string{"handover.json": fmt.Sprintf(
+		`{"changing":true,"moved":{%q:%[3]s,%[2]q:%[3]s,"expired":{"last":"2020-01-01T00:00:00Z"}}}`, pods[0].UID, pods[1].UID, twice)}
+	s.Create(stored)
+	s.StartDaemon(sandbox.Scheduler)
+	s.setMinimum(set, 1)
+	s.waitKept(set, plan.KeptMovedTwice, 2)
+	s.Eventually("the moves of the last day alone to be stored", func() error {
+		s.Get(stored)
+		text := stored.Data["handover.json"]
+		return sandboxtest.Equal(strings.Count(text, twice) == 2 && !strings.Contains(text, "expired"), true)
+	})
 }
 
 func steerUntilDemandReturns(s site) {

@@ -284,8 +284,8 @@ type ScaleDownConfig struct {
 	GPUUtilizationThreshold Fraction `json:"gpuUtilizationThreshold,omitempty"`
 	// CordonNodeBeforeTerminating cordons a node once its Machine is being deleted. Default Enabled.
 	CordonNodeBeforeTerminating Switch `json:"cordonNodeBeforeTerminating,omitempty"`
-	// Steering empties the nodes that the cluster does not need without evicting: new pods avoid them, and
-	// ReplicaSets that scale in take their pods first. Default Enabled.
+	// Steering empties the nodes that the cluster does not need, and keeps spare room together, without evicting:
+	// new pods avoid such nodes, and ReplicaSets that scale in take their pods first. Default Enabled.
 	Steering Switch `json:"steering,omitempty"`
 	// SoftTaint has no effect. Steering taints unneeded nodes.
 	SoftTaint Switch `json:"softTaint,omitempty"`

@@ -457,8 +457,8 @@ spec:
                     type: string
                   steering:
                     description: |-
-                      Steering empties the nodes that the cluster does not need without evicting: new pods avoid them, and
-                      ReplicaSets that scale in take their pods first. Default Enabled.
+                      Steering empties the nodes that the cluster does not need, and keeps spare room together, without evicting:
+                      new pods avoid such nodes, and ReplicaSets that scale in take their pods first. Default Enabled.
                     enum:
                     - Enabled
                     - Disabled

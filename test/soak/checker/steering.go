@@ -30,7 +30,9 @@ func steered(pod *corev1.Pod) bool {
 	return pod.Annotations[ownCostAnnotation] != "" || pod.Annotations[corev1.PodDeletionCost] != pod.Annotations[AdminAnnotation]
 }
 
-func steeredAway(node *corev1.Node) bool { return hasTaint(node, avoidTaint) || hasTaint(node, spareTaint) }
+func steeredAway(node *corev1.Node) bool {
+	return hasTaint(node, avoidTaint) || hasTaint(node, spareTaint)
+}
 
 // NotSteering names every taint and deletion cost that steering has left.
 func (c *Checker) NotSteering() error { return c.strayMarks(func(string) bool { return false }) }
