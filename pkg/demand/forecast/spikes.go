@@ -57,7 +57,7 @@ func (t *Tier) noteSpike(podsPerUnit float64, s Settings) {
 }
 
 // reserve is the least room with which the spikes would have left no more than so many pods waiting.
-// Those that have fewer pods than that are left to the feedback.
+// Those with up to twice as many, which a week could bear, are left to the feedback.
 func (t *Tier) reserve(waits float64) (room float64) {
 	spikes := t.Spikes
 	if len(spikes) < 2 {
@@ -68,7 +68,7 @@ func (t *Tier) reserve(waits float64) (room float64) {
 	}
 	var pods, podsPerUnit float64
 	for _, o := range spikes {
-		if o.Size > room && o.Pods > waits {
+		if o.Size > room && o.Pods > 2*waits {
 			pods, podsPerUnit = pods+o.Pods, podsPerUnit+o.Pods/o.Size
 			room = (pods - waits) / podsPerUnit
 		}

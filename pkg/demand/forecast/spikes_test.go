@@ -40,7 +40,7 @@ func TestAPoolKeepsRoomForItsSpikes(t *testing.T) {
 	}{
 		"the largest may leave some waiting": {4, map[int]int{700: 200, 2*day + 100: 90}, 20, 180},
 		"equal ones share that":              {4, map[int]int{700: 200, 2*day + 100: 200}, 20, 190},
-		"small ones are the feedback's":      {4, map[int]int{700: 18, day + 300: 18, 2*day + 100: 18}, 20, 0},
+		"small ones are the feedback's":      {4, map[int]int{700: 38, day + 300: 38, 2*day + 100: 38}, 20, 0},
 		"one alone is not expected again":    {4, map[int]int{700: 200}, 20, 0},
 		"nor is a freak among others":        {4, map[int]int{700: 2000, 2*day + 100: 90}, 20, 70},
 		"a daily step is no spike":           {5, map[int]int{700: 200, day + 700: 200, 2*day + 700: 200, 3*day + 700: 200, 4*day + 700: 200}, 20, 0},
