@@ -120,6 +120,26 @@ func TestPodsTakeALittleSpareRoomBeforeMuch(t *testing.T) {
 	wantEqual(t, "pods in the large room", w.Model.Node("a-1").MovableCount(), 0)
 }
 
+func TestEvictionsWaitForTheSecondTaintToGoWhichThenStaysOff(t *testing.T) {
+	w := world.New(t)
+	w.Group("a", node4, 2, 2).Min = 2
+	w.Pods(2, pod("web", "1").On("a-0"))
+	w.Set("small", v1alpha1.ModeSpare, 1, pod("small", "1"))
+	w.Set("large", v1alpha1.ModeSpare, 1, pod("large", "4"))
+	whileChanging(w)
+	w.Group("b", node4, 1, 1).Min = 1
+	w.Pods(1, pod("api", "100m").On("b-0"))
+	w.Leaving = []plan.Leaving{{Node: "b-0", Drain: true}}
+	w.Avoid([]string{"a-0", "a-1"})
+	p := w.Plan()
+	wantEqual(t, "nodes with each taint", fmt.Sprint(p.Spared, p.Avoided), "[] [a-0 a-1]")
+	wantEqual(t, "the drain may evict", p.Drains[0].RoomReady, false)
+	w.Leaving = nil
+	wantEqual(t, "nodes with the second taint at once", len(w.Plan().Spared), 0)
+	w.Now = w.Now.Add(time.Minute)
+	wantEqual(t, "nodes with it a minute later", len(w.Plan().Spared), 2)
+}
+
 // besideSpareRoom has a full node with two pods of an app, and a node with two more and a chunk.
 func besideSpareRoom(t *testing.T, app builders.PodBuilder) *world.World {
 	w := world.New(t)

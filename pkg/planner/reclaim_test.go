@@ -29,6 +29,19 @@ func TestWhatIsFreedForARequestIsNotSpentOnSpareRoom(t *testing.T) {
 	wantScaleUps(t, w.Step(), "large 0->2")
 }
 
+func TestSpareRoomDoesNotCallOffADrainThatAPodWaitsFor(t *testing.T) {
+	w := world.New(t)
+	w.Settings.Limits.MaxNodes = 2
+	w.Group("large", node8, 0, 5)
+	w.Group("small", node4, 2, 5)
+	w.Pods(1, pod("web", "1").On("small-0"))
+	w.Pods(1, pod("db", "3").On("small-1"))
+	w.Leaving = []plan.Leaving{{Node: "small-0", Drain: true, Revocable: true}}
+	w.Set("spare", v1alpha1.ModeSpare, 1, pod("chunk", "2"))
+	w.Pods(1, pod("big", "6"))
+	wantEqual(t, "why the drain is stuck", w.Step().Drains[0].Stuck, "")
+}
+
 func TestSpareNodesMakeWayForAnExclusiveRequest(t *testing.T) {
 	w := world.New(t)
 	w.Settings.Limits.MaxNodes = 2

@@ -116,7 +116,7 @@ func TestNodesThatCannotBeEmptiedLeaveOthersTheirTurn(t *testing.T) {
 	w := threeBusyNodes(t, pod("web", "500m"))
 	w.Group("brokers", node4.Label("for", "kafka").Taint("kafka"), 30, 30)
 	for i := range 30 {
-		w.Pods(1, pod("kafka", "100m").Named(fmt.Sprint("kafka", i)).Selecting("for", "kafka").Tolerating("kafka").HostPort(9092).On(fmt.Sprint("brokers-", i)))
+		w.Pods(1, pod("kafka", "100m").Named(fmt.Sprint("kafka", i)).Selecting("for", "kafka").Tolerating("kafka").Joining("gone", hostname).On(fmt.Sprint("brokers-", i)))
 	}
 	wantSteered(t, w.Plan(), "a-2", 5)
 }

@@ -19,20 +19,24 @@ type Tally[T comparable] []Counted[T]
 type Counted[T comparable] struct {
 	Value T       `json:"value"`
 	Count float64 `json:"count"`
+	// Credit is that of the value whose place it took. It only helps it to stay.
+	Credit float64 `json:"credit,omitempty"`
 }
 
-// Add counts a value. In a full tally a new one takes the place of the rarest, and its count too. Starting from
-// nothing, it would lose that place to the next before it could show itself frequent.
+// Add counts a value. In a full tally a new one takes the place of the rarest, and has its count as credit. With
+// none, it would lose that place to the next before it could show itself frequent.
 func (t *Tally[T]) Add(value T, count float64) {
 	if i := slices.IndexFunc(*t, func(c Counted[T]) bool { return c.Value == value }); i >= 0 {
 		(*t)[i].Count += count
 		return
 	}
+	next := Counted[T]{Value: value, Count: count}
 	if len(*t) >= mostTallied {
-		slices.SortStableFunc(*t, func(a, b Counted[T]) int { return cmp.Compare(b.Count, a.Count) })
-		count, *t = count+(*t)[mostTallied-1].Count, (*t)[:mostTallied-1]
+		slices.SortStableFunc(*t, func(a, b Counted[T]) int { return cmp.Compare(b.Count+b.Credit, a.Count+a.Credit) })
+		rarest := (*t)[mostTallied-1]
+		next.Credit, *t = rarest.Count+rarest.Credit, (*t)[:mostTallied-1]
 	}
-	*t = append(*t, Counted[T]{value, count})
+	*t = append(*t, next)
 }
 
 // Age makes the counts an hour older, and forgets what was last seen weeks ago.
@@ -40,6 +44,7 @@ func (t *Tally[T]) Age() {
 	const negligible = 1e-3
 	for i := range *t {
 		(*t)[i].Count *= 1 - 1.0/feedbackHours
+		(*t)[i].Credit *= 1 - 1.0/feedbackHours
 	}
 	*t = slices.DeleteFunc(*t, func(c Counted[T]) bool { return c.Count < negligible })
 }

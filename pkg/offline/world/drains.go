@@ -108,9 +108,9 @@ func (w *World) mayEvict(pod *corev1.Pod) bool {
 func (w *World) steer(p *plan.Plan) (awaited bool) {
 	current := w.planned == w.Model.Revision()
 	for _, node := range w.Model.Nodes() {
-		w.taint(node, spare, slices.Contains(p.Spared, node.Name))
+		awaited = w.taint(node, spare, slices.Contains(p.Spared, node.Name)) || awaited
 	}
-	awaited = w.Avoid(p.Avoided) && len(p.Drains)+len(p.Removals) > 0
+	awaited = (w.Avoid(p.Avoided) || awaited) && len(p.Drains)+len(p.Removals) > 0
 	for _, write := range p.DeletionCosts {
 		w.Edit(write.Pod, func(pod *corev1.Pod) { pod.Annotations = workload.WithDeletionCost(pod, write.Cost) })
 	}

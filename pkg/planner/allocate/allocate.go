@@ -33,6 +33,8 @@ type allocator struct {
 	// served are the buffers that have had their turn.
 	served    sets.Set[*Set]
 	reclaimed []*trial.Node
+	// awaitsRemovals is true if some demand counts on nodes going, to get its own from under a limit.
+	awaitsRemovals bool
 	// gangTurns is for the PodGroups that are served among the held sets.
 	gangTurns *turns
 }

@@ -31,16 +31,19 @@ func (s *allocator) callOffRemovals(batches []*trial.Batch) {
 	})
 	for _, n := range nodes {
 		mark := s.Model.Mark()
+		var left trial.Hints
 		reopened := n.Reopened
 		if reopened == nil {
-			reopened = s.reopen(n)
+			reopened, left = s.reopen(n)
 		}
 		placed := trial.TotalPlaced(batches)
 		for _, b := range batches {
 			s.Fill(b, reopened, b.Missing())
+			for _, room := range left {
+				s.Fill(b, room.Node, b.Missing())
+			}
 		}
-		// The pods that now stay have left room elsewhere.
-		if s.FitAll(lists.Filter(batches, short)...); trial.TotalPlaced(batches) == placed {
+		if trial.TotalPlaced(batches) == placed {
 			s.Model.Undo(mark)
 			continue
 		}
@@ -50,6 +53,8 @@ func (s *allocator) callOffRemovals(batches []*trial.Batch) {
 			break
 		}
 	}
+	// A spread may now let more of its pods onto other nodes.
+	s.FitAll(lists.Filter(batches, short)...)
 }
 
 // revocable includes a node that is only waiting for its taint to be taken off again.
@@ -64,11 +69,12 @@ func revocable(n *trial.Node) bool {
 }
 
 // reopen adds the node as it will be once its removal is rolled back, with the pods that are still on it.
-func (s *allocator) reopen(n *trial.Node) *trial.Node {
+// It also returns the room elsewhere that those leave.
+func (s *allocator) reopen(n *trial.Node) (reopened *trial.Node, left trial.Hints) {
 	for _, b := range s.displaced {
 		if b.From == n {
 			want := b.Want
-			s.Unplace(b.Placements...)
+			left = append(left, *s.Unplace(b.Placements...)...)
 			b.Want = 0
 			s.Model.OnUndo(func() { b.Want = want })
 		}
@@ -85,5 +91,5 @@ func (s *allocator) reopen(n *trial.Node) *trial.Node {
 			classes = append(classes, pod.Class)
 		}
 	}
-	return s.Substitute(&obj, classes)
+	return s.Substitute(&obj, classes), left
 }

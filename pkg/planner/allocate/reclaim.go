@@ -109,6 +109,7 @@ func (s *allocator) free(r *reclamation) {
 	if r == nil {
 		return
 	}
+	s.awaitsRemovals = true
 	for _, n := range r.remove {
 		s.CountAsGoing(n)
 		s.Vacate(n)

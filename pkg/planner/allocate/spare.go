@@ -33,7 +33,9 @@ func (s *allocator) serveSpare(spare []*Set) {
 		s.Repack(lists.Filter(batches, func(b *trial.Batch) bool { return b.Holder.Pooled() })) // Their placements are not stored.
 	}
 	defer s.lend(batches)()
-	s.callOffRemovals(batches)
+	if !s.awaitsRemovals {
+		s.callOffRemovals(batches)
+	}
 	s.BuyInOrder(batches, func(a, b *trial.Batch) bool { return a.Holder == b.Holder })
 }
 

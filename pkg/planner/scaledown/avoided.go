@@ -22,6 +22,7 @@ func (s *shrinker) chooseAvoided() bool {
 	if !draining || len(s.result.Swap.Steered) > 0 {
 		return true
 	}
+	inPlace = inPlace && !slices.ContainsFunc(s.Registered(), (*trial.Node).HasSpareRoomTaint)
 	unneeded := func(n *trial.Node) bool {
 		_, ok := s.result.UnneededSince[n.Name]
 		return ok && !n.Removed && !n.HoldsRoom()

@@ -12,7 +12,6 @@ import (
 // much spare room, and by one from one that holds a little. A step that was given back stays off for a while. It would
 // else come and go with every pod, and each such write causes another pass.
 func (s *shrinker) markSteered() {
-	const restsPerWait = 10
 	s.result.Resting = map[plan.Steered]time.Time{}
 	for step, until := range s.Memory.Resting {
 		if s.Before(until) {
@@ -34,10 +33,18 @@ func (s *shrinker) markSteered() {
 	}
 	for _, step := range s.Memory.Steered {
 		if n := s.Node(step.Node); n != nil && n.IsReady() && !n.Removed && !slices.Contains(s.result.Steered, step) {
-			s.result.Resting[step] = s.Now.Add(s.Settings.Groups.UnneededTime / restsPerWait)
+			s.rest(step)
 		}
 	}
 }
+
+func (s *shrinker) rest(step plan.Steered) {
+	const restsPerWait = 10
+	s.result.Resting[step] = s.Now.Add(s.Settings.Groups.UnneededTime / restsPerWait)
+}
+
+// secondTaint stands for the use of two taints, which changes the marks of all steered nodes at once.
+var secondTaint = plan.Steered{Second: true}
 
 // taintSteered gives each step a taint of its own, unless one does for all. A scheduler weighs a node's taints against
 // those of the node that has most, so evicted pods are steered with full force only while there is just one.
@@ -50,8 +57,10 @@ func (s *shrinker) taintSteered(evicting bool) {
 			first = append(first, step.Node)
 		}
 	}
-	if evicting || len(first) == len(second) {
-		second = first
+	if evicting || len(first) == len(second) || !s.result.Resting[secondTaint].IsZero() {
+		if second = first; s.Previous != nil && len(s.Previous.Spared) > 0 {
+			s.rest(secondTaint)
+		}
 	} else {
 		s.result.Spared = slices.Sorted(slices.Values(first))
 	}

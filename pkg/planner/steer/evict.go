@@ -56,7 +56,8 @@ func steerEvictions(t *trial.Trial, p *plan.Plan, moves []planned) {
 		return // The pods go as they would in any drain.
 	}
 	for _, n := range t.Registered() {
-		if wanted := slices.Contains(tainted, n); wanted != nodestate.HasTaint(n.Object(), v1alpha1.AvoidTaint) && (wanted || n == to) {
+		wanted := slices.Contains(tainted, n)
+		if wanted != nodestate.HasTaint(n.Object(), v1alpha1.AvoidTaint) && (wanted || n == to) || n.HasSpareRoomTaint() {
 			released = nil
 		}
 	}

@@ -12,6 +12,7 @@ import (
 
 	"headroom.dev/headroom/apis/headroom/v1alpha1"
 	"headroom.dev/headroom/pkg/cluster"
+	"headroom.dev/headroom/pkg/lists"
 	"headroom.dev/headroom/pkg/plan"
 	"headroom.dev/headroom/pkg/planner/trial"
 	"headroom.dev/headroom/pkg/workload"
@@ -116,9 +117,12 @@ func (s *scaleIn) sparesOf(class *cluster.Class) []spare {
 	if known {
 		return spares
 	}
-	spreads := s.Spreads(&trial.Batch{Class: class})
+	// A term that keeps the pods away from other pods says nothing of their own spread.
+	spreads := lists.Filter(s.Spreads(&trial.Batch{Class: class}), func(spread trial.Spread) bool {
+		return spread.Selector.Matches(labels.Set(class.Labels))
+	})
 	if !slices.ContainsFunc(spreads, trial.Spread.Wide) && len(class.Labels) > 0 {
-		spreads = append(slices.Clip(spreads), trial.Spread{Key: corev1.LabelTopologyZone, Selector: labels.SelectorFromValidatedSet(class.Labels), MaxSkew: defaultZoneSkew})
+		spreads = append(spreads, trial.Spread{Key: corev1.LabelTopologyZone, Selector: labels.SelectorFromValidatedSet(class.Labels), MaxSkew: defaultZoneSkew})
 	}
 	for _, spread := range spreads {
 		spares = append(spares, spare{spread.Key, s.spareIn(class, spread)})

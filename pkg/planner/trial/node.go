@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"headroom.dev/headroom/apis/headroom/v1alpha1"
 	"headroom.dev/headroom/pkg/cluster"
 	"headroom.dev/headroom/pkg/lists"
 	"headroom.dev/headroom/pkg/nodegroup"
@@ -78,6 +79,11 @@ func (n *Node) Protected() bool {
 // Dying reports whether the node goes whatever Headroom does.
 func (n *Node) Dying() bool {
 	return n.facts.dying || n.Machine != nil && (n.Machine.State == nodegroup.Interrupted || n.Machine.State == nodegroup.Deleting)
+}
+
+// HasSpareRoomTaint is true for a node that pods can go to, and that has the taint which evictions wait to see gone.
+func (n *Node) HasSpareRoomTaint() bool {
+	return n.IsReady() && nodestate.HasTaint(n.Object(), v1alpha1.SpareRoomTaint)
 }
 
 // Empty reports whether nothing but daemons is on the node or planned for it.
