@@ -104,7 +104,14 @@ func dyingNodeOfAFormerGroupStaysClosed(r *rig) {
 func (r *rig) orphan(group, name string) {
 	set, machine := sandbox.Group{Name: group}.MachineSet(), r.machine(name)
 	r.T.Cleanup(func() { _ = r.Client.Delete(context.WithoutCancel(r.Ctx), machine) })
+	// A garbage collector whose watch of Machines lags would let the owner go first, and then delete the Machine.
+	const finalizer = "test.headroom.dev/orphan"
+	r.Update(set, func() { set.Finalizers = append(set.Finalizers, finalizer) })
 	r.Must(r.Client.Delete(r.Ctx, set, client.PropagationPolicy(metav1.DeletePropagationOrphan)))
+	r.Update(machine, func() { machine.OwnerReferences = nil })
+	r.Update(set, func() {
+		set.Finalizers = slices.DeleteFunc(set.Finalizers, func(f string) bool { return f == finalizer })
+	})
 	r.Eventually("the MachineSet to go", func() error {
 		return sandboxtest.Equal(apierrors.IsNotFound(r.Client.Get(r.Ctx, client.ObjectKeyFromObject(set), set)), true)
 	})
