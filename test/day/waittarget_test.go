@@ -33,7 +33,7 @@ var measuredDays = flag.Int("days", 4, "How many days follow the warm-up of a wa
 // BenchmarkWaitTarget sets the cluster's waitTarget beside the best pool of pause pods that hindsight finds.
 // The fourth and the fifth of every five clusters have Jobs too.
 func BenchmarkWaitTarget(b *testing.B) {
-	ratios := 0.0
+	logs := 0.0
 	for seed := *first; seed < *first+uint64(*seeds); seed++ {
 		season := readSeason(b, seed, 20, warmUpDays+*measuredDays, seed%5 >= 3)
 		cluster, trace := seasonFiles(b, season, fmt.Sprint("season", seed), 0, len(season.Services[0].Replicas))
@@ -50,10 +50,9 @@ func BenchmarkWaitTarget(b *testing.B) {
 		best := slices.MinFunc(pools, func(a, b *replay.Result) int { return cmp.Compare(a.Cost, b.Cost) })
 		ratio := (learned.Cost - none.Cost) / (best.Cost - none.Cost)
 		fmt.Printf("seed %d: met %t, for %.2f of what %s add\n", seed, *learned.Met, ratio, best.Policy)
-		ratios += ratio
+		logs += math.Log(ratio)
 	}
-	// A target can lower the bill, and a geometric mean has no place for that. Where it exists, it is no higher than this.
-	b.ReportMetric(ratios/float64(*seeds), "of-pause-pods")
+	b.ReportMetric(math.Exp(logs/float64(*seeds)), "of-pause-pods")
 }
 
 // BenchmarkOwnWaitTarget sets one workload's own waitTarget beside the best plain buffer that hindsight finds, on spiky traces.
