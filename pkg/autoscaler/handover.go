@@ -7,7 +7,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -39,14 +38,5 @@ func (l *loop) storeHandover(now time.Time) {
 		return
 	}
 	l.handover = next
-	l.writer.Put("ConfigMap/"+handoverName, func(ctx context.Context) error {
-		data, err := json.Marshal(next)
-		if err != nil {
-			return err
-		}
-		return store.Overwrite(ctx, l.client, &corev1.ConfigMap{
-			ObjectMeta: metav1.ObjectMeta{Namespace: l.policy.namespace, Name: handoverName},
-			Data:       map[string]string{handoverKey: string(data)},
-		})
-	})
+	store.PutJSON(l.writer, l.client, client.ObjectKey{Namespace: l.policy.namespace, Name: handoverName}, handoverKey, next)
 }

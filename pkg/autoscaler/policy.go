@@ -2,7 +2,6 @@ package autoscaler
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"reflect"
 	"slices"
@@ -111,7 +110,7 @@ func (p *settingsSource) Refresh() {
 	p.Settings, next, p.problems = p.memory.Merge(p.sources)
 	if next.Discovery = p.Discovery; !reflect.DeepEqual(next, p.memory) {
 		p.memory = next
-		p.store(next)
+		store.PutJSON(p.writer, p.client, client.ObjectKey{Namespace: p.namespace, Name: planinput.RetainedName}, planinput.RetainedKey, next)
 	}
 	p.sources.Previous = new(p.Settings)
 	if p.verbosity() != currentVerbosity() {
@@ -130,19 +129,6 @@ func (p *settingsSource) verbosity() int32 {
 		return *p.Settings.LogVerbosity
 	}
 	return p.flagVerbosity
-}
-
-func (p *settingsSource) store(m planinput.Retained) {
-	p.writer.Put("ConfigMap/"+planinput.RetainedName, func(ctx context.Context) error {
-		data, err := json.Marshal(m)
-		if err != nil {
-			return err
-		}
-		return store.Overwrite(ctx, p.client, &corev1.ConfigMap{
-			ObjectMeta: metav1.ObjectMeta{Namespace: p.namespace, Name: planinput.RetainedName},
-			Data:       map[string]string{planinput.RetainedKey: string(data)},
-		})
-	})
 }
 
 // Report says on the configuration objects what is wrong with them, and whether Headroom is acting.

@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -136,6 +137,20 @@ func ReplaceStatus[T any](ctx context.Context, c client.Client, object client.Ob
 		return err
 	}
 	return c.Status().Patch(ctx, object, client.RawPatch(types.JSONPatchType, patch))
+}
+
+// PutJSON has a ConfigMap that only Headroom writes hold a value under one key. The value must not change afterwards.
+func PutJSON[T any](w *Writer, c client.Client, name client.ObjectKey, key string, value T) {
+	w.Put("ConfigMap/"+name.Name, func(ctx context.Context) error {
+		data, err := json.Marshal(value)
+		if err != nil {
+			return err
+		}
+		return Overwrite(ctx, c, &corev1.ConfigMap{
+			ObjectMeta: metav1.ObjectMeta{Namespace: name.Namespace, Name: name.Name},
+			Data:       map[string]string{key: string(data)},
+		})
+	})
 }
 
 // Overwrite makes a ConfigMap that only Headroom writes equal to the given one.
