@@ -107,6 +107,8 @@ type ClassOnNode struct {
 type Swap struct {
 	// Queued are the nodes whose removal has yet to begin, in order.
 	Queued []string
+	// Blocked is since when some of those have waited for other pods to turn Ready, or zero.
+	Blocked time.Time
 	// Steered are the nodes whose pods are evicted for one destination at a time.
 	Steered []string
 	// Destination is the present one, and Released the pods that may be evicted for it. Pods is how many it and

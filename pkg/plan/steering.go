@@ -93,10 +93,10 @@ type Evicting struct {
 	Since time.Time
 }
 
-// SwapSearch is when swaps were last searched for, and the nodes that they would take.
+// SwapSearch is when swaps were last searched for, or zero if the next pass is to, and the nodes that they would take.
 type SwapSearch struct {
 	At    time.Time
 	Nodes []string
-	// Empty are nodes that were to go, and that the next search is to use before it orders any.
+	// Empty are nodes that were to go, and that are kept for pods which would else need a new one.
 	Empty []string
 }

@@ -20,6 +20,15 @@ import (
 // history is what carrying out plans has done.
 type history struct{ bought, removed, evictions int }
 
+func (h *history) add(p *plan.Plan) {
+	for _, up := range p.ScaleUps {
+		h.bought += up.To - up.From
+	}
+	for _, removal := range p.Removals {
+		h.removed, h.evictions = h.removed+1, h.evictions+len(removal.Evictions)
+	}
+}
+
 // run carries out plans, with the default scheduler placing the pods: a minute after a change, when
 // the last plan asked, and at least hourly. check sees each plan before it is carried out.
 func run(w *world.World, duration time.Duration, check func(*plan.Plan)) history {
@@ -27,14 +36,9 @@ func run(w *world.World, duration time.Duration, check func(*plan.Plan)) history
 	for end := w.Now.Add(duration); w.Now.Before(end); {
 		p, pending := w.Step(), len(w.Model.PendingClasses())
 		check(p)
-		for _, up := range p.ScaleUps {
-			h.bought += up.To - up.From
-		}
+		h.add(p)
 		joining := slices.ContainsFunc(w.Groups, func(g *nodegroup.Group) bool { return g.Ordered > 0 })
 		w.JoinAll()
-		for _, removal := range p.Removals {
-			h.removed, h.evictions = h.removed+1, h.evictions+len(removal.Evictions)
-		}
 		again := w.Shrink(p)
 		w.Schedule()
 		switch {

@@ -35,6 +35,9 @@ func TestEveryRollEnds(t *testing.T) {
 		r := builders.Seeded(seed)
 		w := tightWorld(t, r)
 		run(w, 4*time.Hour, func(*plan.Plan) {})
+		if seed%4 == 0 {
+			churn(w, 15*time.Minute, func(*plan.Plan) {})
+		}
 		for _, g := range w.Groups {
 			drifted := r.OneIn(2)
 			for i := range g.Machines {
@@ -45,7 +48,11 @@ func TestEveryRollEnds(t *testing.T) {
 				}
 			}
 		}
-		run(w, 5*time.Hour, func(*plan.Plan) {})
+		if seed%4 == 0 {
+			churn(w, 2*time.Hour, func(*plan.Plan) {})
+		} else {
+			run(w, 5*time.Hour, func(*plan.Plan) {})
+		}
 		for _, left := range w.Plan().Renewals {
 			t.Errorf("%s is still due: %s, %s", left.Node, left.Reason, left.Message)
 		}

@@ -376,3 +376,16 @@ func TestPendingPodsCallOffARemoval(t *testing.T) {
 		wantEqual(t, name, p.Drains[0].Stuck, "")
 	}
 }
+
+func TestRenewalGoesOnWhileDemandChanges(t *testing.T) {
+	w := world.New(t)
+	churn(w, 20*time.Minute, func(*plan.Plan) {})
+	w.Group("a", node4, 1, 5)
+	w.Pods(3, pod("web", "1").On("a-0"))
+	request(w, "a-0")
+	p := w.Step()
+	wantScaleUps(t, p, "a 1->2")
+	// A Job that landed there now would keep the node, with its replacement bought.
+	wantEqual(t, "avoided nodes", strings.Join(p.Avoided, " "), "a-0")
+	wantEqual(t, "history", churn(w, 15*time.Minute, func(*plan.Plan) {}), history{removed: 1, evictions: 3})
+}

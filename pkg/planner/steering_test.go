@@ -122,17 +122,19 @@ func TestNodesThatCannotBeEmptiedLeaveOthersTheirTurn(t *testing.T) {
 }
 
 // churn has the load change every minute for so long, on a node that is in no group.
-func churn(w *world.World, duration time.Duration, check func(*plan.Plan)) {
+func churn(w *world.World, duration time.Duration, check func(*plan.Plan)) (h history) {
 	w.Add(builders.Node("1", "64Gi").Taint("churn").Named("churn"))
 	for end := w.Now.Add(duration); w.Now.Before(end); w.Now = w.Now.Add(time.Minute) {
 		w.Pods(1, pod("churn", fmt.Sprint(100+w.Now.Minute()%2, "m")).On("churn"))
 		for again := true; again; w.Schedule() {
 			p := w.Step()
 			check(p)
+			h.add(p)
 			again = w.Shrink(p)
 			w.JoinAll()
 		}
 	}
+	return h
 }
 
 func TestPodsAreNotMovedOntoANodeThatOnlyAJobKeeps(t *testing.T) {
@@ -201,15 +203,6 @@ func TestNoPodIsMovedForCostMoreThanTwiceADay(t *testing.T) {
 	wantEqual(t, "evictions", fmt.Sprint(evictions), "[2 2 0]")
 	wantKept(t, w.Plan(), "cheaper1-0", plan.KeptMovedTwice)
 	wantEqual(t, "evictions a day later", run(w, 26*time.Hour, func(*plan.Plan) {}).evictions, 2)
-}
-
-func TestASwapUsesAnEmptyNodeBeforeItBuys(t *testing.T) {
-	w := replacing(t)
-	w.Group("dear", node8, 1, 1).Price = 3
-	w.Group("cheap", node4, 1, 5)
-	w.Pods(2, pod("web", "1500m").On("dear-0"))
-	wantEqual(t, "history", run(w, time.Hour, func(*plan.Plan) {}), history{removed: 1, evictions: 2})
-	wantEqual(t, "cost", w.Cost(), 1.0)
 }
 
 func TestASwapWaitsForRoomThatIsOnItsWay(t *testing.T) {

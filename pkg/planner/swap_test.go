@@ -201,3 +201,61 @@ func TestASwapKeepsPodsInTheZonesThatTheyNeed(t *testing.T) {
 		})
 	}
 }
+
+func TestASwapUsesAnEmptyNodeBeforeItBuys(t *testing.T) {
+	for _, after := range []time.Duration{time.Minute, 4 * time.Minute, 10 * time.Minute} {
+		for name, play := range map[string]func(*world.World, time.Duration, func(*plan.Plan)) history{"still": run, "changing": churn} {
+			t.Run(fmt.Sprint(name, ", after ", after), func(t *testing.T) {
+				w := replacing(t)
+				w.Settings.Consolidation.After = after
+				play(w, 20*time.Minute, func(*plan.Plan) {})
+				w.Group("dear", node8, 1, 1).Price = 9
+				w.Group("cheap", node4, 1, 5).Price = 0.1
+				w.Pods(2, pod("web", "1500m").On("dear-0"))
+				w.Previous.Memory.SwapSearch.At = time.Time{}
+				wantEqual(t, "history", play(w, 3*time.Hour, func(*plan.Plan) {}), history{removed: 1, evictions: 2})
+				wantEqual(t, "cost", w.Cost(), 0.1)
+			})
+		}
+	}
+}
+
+// twoForFour has begun to swap four nodes for two, and drains the first.
+func twoForFour(t *testing.T) *world.World {
+	w := replacing(t)
+	w.Group("small", node4, 4, 4).Price = 0.25
+	w.Group("large", node8, 0, 5).Price = 0.3
+	for i := range 4 {
+		w.Pods(2, pod("web", "2").Named(fmt.Sprint("on", i)).On(fmt.Sprint("small-", i)))
+	}
+	w.Now = w.Step().Wake
+	p := w.Step()
+	wantScaleUps(t, p, "large 0->2")
+	w.Shrink(p)
+	return w
+}
+
+func TestASwapKeepsAllItsMachinesAcrossARestart(t *testing.T) {
+	w := twoForFour(t)
+	w.Restart()
+	wantNothingBought(t, w.Step())
+	wantEqual(t, "history", run(w, time.Hour, func(*plan.Plan) {}), history{removed: 3, evictions: 6})
+}
+
+func TestASwapWaitsForTheLastDrainsPodsToTurnReady(t *testing.T) {
+	for wait, queued := range map[time.Duration]int{14 * time.Minute: 3, 15 * time.Minute: 0} {
+		w := twoForFour(t)
+		w.JoinAll()
+		for len(w.Leaving) > 0 {
+			w.Shrink(w.Step())
+			w.Schedule()
+		}
+		w.PDBs = []*policyv1.PodDisruptionBudget{pdb("web", 0)}
+		w.PDBs[0].Status.ExpectedPods, w.PDBs[0].Status.DesiredHealthy = 8, 7
+		wantRemovals(t, w.Step())
+		w.Now = w.Now.Add(wait)
+		p := w.Step()
+		wantRemovals(t, p)
+		wantEqual(t, fmt.Sprint("nodes queued after ", wait), len(planner.Queued(p)), queued)
+	}
+}

@@ -96,3 +96,34 @@ func TestOnlyLastingChangesCountAsTurnoverDuringADrain(t *testing.T) {
 		wantEqual(t, name+": changing", w.Now.Before(w.Plan().Memory.Turnover.Until), c.changing)
 	}
 }
+
+func TestBuyingForTheTrendKeepsToPriorities(t *testing.T) {
+	w := afterAnHour(t, 0)
+	w.Group("gpu", node8.Taint("gpu").Providing(gpu, "1"), 0, 50).Price = 3
+	w.Settings.Limits.MaxNodes = 1 + 3
+	w.Pods(3, pod("train", "1").Tolerating("gpu").Requesting(gpu, "1").Priority(100))
+	w.Pods(1, pod("web", "1"))
+	wantScaleUps(t, w.Step(), "gpu 0->3")
+}
+
+func TestPodsThatNoGroupCanGrowForDoNotEndBuyingForTheTrend(t *testing.T) {
+	w := afterAnHour(t, 3)
+	w.Group("gpu", node8.Taint("gpu").Providing(gpu, "1"), 0, 0)
+	w.Pods(3, pod("train", "1").Tolerating("gpu").Requesting(gpu, "1"))
+	w.Pods(1, builders.Pod("web", "1", "4Gi"))
+	wantScaleUps(t, w.Step(), "m32 0->1")
+}
+
+func TestABurstGetsNoDearNodesOnceTheBestHaveRunOut(t *testing.T) {
+	w := afterAnHour(t, 0)
+	for _, g := range w.Groups {
+		if g.ID[0] == 'm' {
+			g.Max = 1
+		}
+	}
+	dear := w.Group("gpu", builders.Node("32", "256Gi").Providing(gpu, "4"), 0, 50)
+	dear.Price = 12
+	w.Pods(200, builders.Pod("job", "1", "2Gi").OwnedBy("Job", "job"))
+	wantDemand(t, w.Step(), "job", "0+200+0 WaitingForNodes")
+	wantEqual(t, "GPU nodes", dear.Replicas, 0)
+}

@@ -101,8 +101,7 @@ func (s *allocator) findRoom(batches []*trial.Batch) {
 	s.awaitBursts(batches)
 	buying := lists.Filter(batches, func(b *trial.Batch) bool { return b.MayBuy })
 	s.callOffRemovals(buying)
-	s.BuyForTrend(buying)
-	s.BuyInOrder(buying, func(a, b *trial.Batch) bool { return a.Class.Priority == b.Class.Priority })
+	s.BuyForPods(buying)
 	s.FitAll(lists.Filter(batches, func(b *trial.Batch) bool { return b.Short() && !b.MayBuy })...)
 }
 

@@ -27,6 +27,8 @@ type candidate struct {
 	grew time.Time
 	// alone is true if its pods have room only while it holds up their spread, so that no other drain may run beside it.
 	alone bool
+	// due is true if it is unneeded and nothing holds its removal back.
+	due bool
 	// emptied is true if Jobs keep it, and the round has found room for its other pods.
 	emptied bool
 	// pods are those to evict. They are listed on first use.

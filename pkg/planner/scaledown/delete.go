@@ -26,7 +26,8 @@ func (s *shrinker) tryDelete(c *candidate) bool {
 		return false
 	}
 	s.result.UnneededSince[c.Name], s.round.moves = c.since, append(s.round.moves, moves...)
-	if c.keep(s.notYet([]*candidate{c})); c.kept.Reason == "" {
+	c.keep(s.notYet([]*candidate{c}))
+	if c.due = c.kept.Reason == ""; c.due && c.MovableCount() > 0 {
 		s.start(moves, c)
 	}
 	return true

@@ -65,7 +65,8 @@ func (s *shrinker) averagePodCost() float64 {
 // return. They are evicted once the wait has cost as much as the evictions do, which is never more than twice
 // the cost of the best choice with hindsight.
 func (s *shrinker) awaitsTurnover(c *candidate) bool {
-	if len(c.pods) == 0 || !s.Changing() || !s.Settings.ScaleDown.Steering || c.cause == &replaced || !c.IsReady() {
+	unneeded := c.cause.name == plan.CauseUnderutilized || c.cause.name == plan.CauseConsolidated
+	if !unneeded || len(c.pods) == 0 || !s.Changing() || !s.Settings.ScaleDown.Steering || !c.IsReady() {
 		return false
 	}
 	waits := float64(evictionPrice)

@@ -70,7 +70,7 @@ type shrinker struct {
 func Run(buyer scaleup.Buyer, allocation allocate.Result) Result {
 	// The expanders and balancing say where growth should go. A replacement is about price alone.
 	s := &shrinker{Evacuator: &evacuate.Evacuator{Buyer: buyer.CheapestOnly()}, givenBack: allocation.GivenBack, repelled: map[*cluster.Class]bool{}}
-	s.result.SwapSearch = plan.SwapSearch{At: s.Memory.SwapSearch.At, Nodes: s.Memory.SwapSearch.Nodes}
+	s.result.SwapSearch = s.Memory.SwapSearch
 	s.result.UnneededSince = map[string]time.Time{}
 	for _, n := range allocation.Reclaimed {
 		s.remove(n, plan.CauseLimit, nil, 0)
@@ -93,6 +93,7 @@ func Run(buyer scaleup.Buyer, allocation allocate.Result) Result {
 	s.result.Moved = s.recordMoves()
 	s.forgetSteered()
 	s.reportRenewals()
+	s.steerDue()
 	s.markSteered()
 	s.result.TaintsInPlace = s.chooseAvoided()
 	s.result.Kept = slices.DeleteFunc(s.result.Kept, func(k plan.Kept) bool { return k.Node == "" })
@@ -106,7 +107,7 @@ func (s *shrinker) shrink(candidates []*candidate) {
 		busy = len(candidates)
 	}
 	kept := func(c *candidate) bool { return slices.Contains(s.Memory.SwapSearch.Empty, c.Name) }
-	s.empty = slices.DeleteFunc(slices.Clone(candidates[:busy]), kept)
+	s.empty, s.result.SwapSearch.Empty = slices.DeleteFunc(slices.Clone(candidates[:busy]), kept), nil
 	stuck := s.deleteEach(s.empty)
 	// A search that sees all nodes can aim at the fleet to end with, so that no pod is moved to a node that goes next.
 	rest := candidates[busy:]
@@ -127,7 +128,9 @@ func (s *shrinker) shrink(candidates []*candidate) {
 	} else if !search {
 		s.repeatSwaps(stuck)
 	}
-	s.deleteEach(lists.Filter(candidates[:busy], kept))
+	s.examineKept(lists.Filter(candidates[:busy], kept), search)
+	// Empty nodes go last, since a swap may have found a use for them.
+	s.start(nil, lists.Filter(candidates[:busy], func(c *candidate) bool { return c.due && c.kept.Reason == "" })...)
 	// A search for swaps that had a pass to itself is not tried again.
 	if s.round.interrupted && len(s.round.examined) > 0 {
 		s.suspendRound(stuck)

@@ -8,6 +8,7 @@ import (
 
 	"headroom.dev/headroom/pkg/cluster"
 	"headroom.dev/headroom/pkg/lists"
+	"headroom.dev/headroom/pkg/plan"
 	"headroom.dev/headroom/pkg/planner/drainability"
 	"headroom.dev/headroom/pkg/planner/evacuate"
 	"headroom.dev/headroom/pkg/planner/trial"
@@ -67,6 +68,25 @@ func (s *shrinker) steer(candidates []*candidate) {
 func (s *shrinker) steerPastJobs(c *candidate) {
 	if s.Settings.ScaleDown.Steering && s.Changing() && c.IsReady() && !c.HoldsRoom() && s.mayEmpty(c) && !s.isPinned(c) {
 		c.emptied = s.tryEmptying(c)
+	}
+}
+
+// steerDue keeps new pods off the nodes that are next to be renewed. They would be evicted at once, and a Job among
+// them would hold the renewal up, with its replacement bought.
+func (s *shrinker) steerDue() {
+	if !s.Steers() || !s.Changing() {
+		return
+	}
+	count := 0
+	for _, reason := range []string{plan.KeptWaitingForReplacement, plan.KeptRunningJob} {
+		for _, c := range s.renewals {
+			if c.kept.Reason != reason || !c.IsReady() || c.Removed || count >= s.budget(c.Due) {
+				continue
+			}
+			if count++; len(s.result.Unneeded) < maxSteered && !slices.Contains(s.result.Unneeded, c.Name) {
+				s.result.Unneeded = append(s.result.Unneeded, c.Name)
+			}
+		}
 	}
 }
 

@@ -95,7 +95,7 @@ func (s *shrinker) replace(candidates []*candidate, orDelete bool) (found bool) 
 // swapSearchDue reports whether this pass is to search. That takes long, and while pods keep changing each
 // pass would have to start over, so it is then done once in each consolidation.after.
 func (s *shrinker) swapSearchDue() bool {
-	return !s.Changing() || len(s.Memory.SwapSearch.Empty) > 0 || !s.Before(s.Memory.SwapSearch.At.Add(s.Settings.Consolidation.After))
+	return !s.Changing() || !s.Before(s.Memory.SwapSearch.At.Add(s.Settings.Consolidation.After))
 }
 
 // repeatSwaps keeps the timers of the nodes that the last search would swap.
@@ -175,7 +175,7 @@ func (s *shrinker) begin(sw *swap) bool {
 	// No other removal may count on the new nodes.
 	defer func() { s.ToCome = s.Sim.NewPool(nil) }()
 	mark := s.Model.Mark()
-	hints := s.order(sw)
+	fresh, hints := s.order(sw)
 	hintsFor := func(class *cluster.Class) *trial.Hints { return hints[class] }
 	if len(s.feasible(sw.old, hintsFor)) < len(sw.old) {
 		s.Model.Undo(mark)
@@ -188,7 +188,9 @@ func (s *shrinker) begin(sw *swap) bool {
 		s.result.UnneededSince[c.Name] = c.since
 	}
 	reason, message := s.swapNotYet(sw)
-	if reason == "" && (s.roomIsComing(sw) || s.keepEmptyFor(sw)) {
+	if reason != "" {
+		s.keepEmptyFor(sw, false)
+	} else if s.roomIsComing(sw) || s.keepEmptyFor(sw, true) {
 		reason, message = plan.KeptNotExamined, "its pods may fit a node that is empty or on its way"
 	}
 	if reason != "" {
@@ -199,6 +201,9 @@ func (s *shrinker) begin(sw *swap) bool {
 		}
 		for _, t := range sw.targets {
 			s.reserve(t.node)
+		}
+		for _, n := range fresh {
+			s.reserve(n)
 		}
 		return true
 	}
@@ -214,60 +219,12 @@ func (s *shrinker) begin(sw *swap) bool {
 	return true
 }
 
-// roomIsComing reports whether a machine that was bought for something else has the room left for one of a swap's orders.
-func (s *shrinker) roomIsComing(sw *swap) bool {
-	for order := range sw.orders {
-		for _, node := range s.Everywhere.ToCome.Nodes() {
-			if !s.Nodes[node.Index].Empty() && s.holds(node, sw.targetsOn(order)) {
-				return true
-			}
-		}
-	}
-	return false
-}
-
-func (sw *swap) targetsOn(order int) []target {
-	return lists.Filter(sw.targets, func(t target) bool { return t.order == order })
-}
-
-// keepEmptyFor reports whether a node that is waiting to go would do for one of a swap's orders. This pass has
-// counted it as gone, so the next one keeps it and searches again.
-func (s *shrinker) keepEmptyFor(sw *swap) (found bool) {
-	if len(s.Memory.SwapSearch.Empty) > 0 {
-		return false
-	}
-	for order, g := range sw.orders {
-		i := slices.IndexFunc(s.empty, func(c *candidate) bool {
-			_, unneeded := s.result.UnneededSince[c.Name]
-			return unneeded && !c.Removed && c.IsReady() && !slices.Contains(s.result.SwapSearch.Empty, c.Name) &&
-				!s.Pays(c.Price(), g.PriceOfMore(1)) && c.Group.Expected != nil && s.holds(c.Group.Expected.Fresh, sw.targetsOn(order))
-		})
-		if i >= 0 {
-			found, s.result.SwapSearch.Empty = true, append(s.result.SwapSearch.Empty, s.empty[i].Name)
-			s.WakeAt(s.Now.Add(1))
-		}
-	}
-	return found
-}
-
-// holds reports whether a node has the room for all the pods.
-func (s *shrinker) holds(node *cluster.Node, targets []target) bool {
-	free := trial.FreeOn(node)
-	for _, t := range targets {
-		if s.Sim.Placer(t.class).Room(node) < t.count {
-			return false
-		}
-		free = free.Plus(plan.SizeOf(&t.class.Requests), -float64(t.count))
-	}
-	return free.Holds(plan.Size{})
-}
-
-func (s *shrinker) order(sw *swap) map[*cluster.Class]*trial.Hints {
-	var fresh []*trial.Node
+// order returns the swap's nodes to come, and where its pods are to go.
+func (s *shrinker) order(sw *swap) (fresh []*trial.Node, hints map[*cluster.Class]*trial.Hints) {
 	for _, g := range sw.orders {
 		fresh = append(fresh, s.nodeToCome(g, fresh))
 	}
-	hints := map[*cluster.Class]*trial.Hints{}
+	hints = map[*cluster.Class]*trial.Hints{}
 	for _, t := range sw.targets {
 		if t.order >= 0 {
 			t.node = fresh[t.order]
@@ -277,19 +234,7 @@ func (s *shrinker) order(sw *swap) map[*cluster.Class]*trial.Hints {
 		}
 		*hints[t.class] = append(*hints[t.class], trial.Hint{Node: t.node, Count: t.count})
 	}
-	return hints
-}
-
-// nodeToCome orders a node, unless one that nothing needs is on its way. That is so when a swap is found
-// again after a restart, or after only some of its orders were written.
-func (s *shrinker) nodeToCome(g *trial.Group, taken []*trial.Node) *trial.Node {
-	for _, n := range g.Coming {
-		if n.Empty() && n.Open() && !n.Awaited && !n.Unproven && !slices.Contains(taken, n) {
-			s.ToCome.Add(n.Node)
-			return n
-		}
-	}
-	return s.Order(g, g.Expected)
+	return fresh, hints
 }
 
 // swapNotYet asks for all the nodes' timers and PDBs, but for only one drain of the budget: the rest can follow.

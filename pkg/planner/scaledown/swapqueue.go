@@ -1,6 +1,7 @@
 package scaledown
 
 import (
+	"cmp"
 	"slices"
 
 	"headroom.dev/headroom/pkg/cluster"
@@ -23,7 +24,7 @@ func (s *shrinker) resume(candidates []*candidate) {
 		if i < 0 || !s.Settings.Consolidation.Replace || s.budget(plan.CauseReplaced) == 0 || !candidates[i].IsReady() {
 			continue
 		}
-		if reason, _ := s.blocked(candidates[i]); reason == "" {
+		if reason, _ := s.blocked(candidates[i]); reason == "" || s.awaitsRecovery(candidates[i]) {
 			queue = append(queue, candidates[i])
 		}
 	}
@@ -37,6 +38,16 @@ func (s *shrinker) resume(candidates []*candidate) {
 		c.cause, s.result.UnneededSince[c.Name] = &queued, c.since
 	}
 	s.advance(queue, s.HintsFor)
+}
+
+// awaitsRecovery reports whether a queued node is held up by pods that have yet to turn Ready, as the last drain's
+// often have. Its new machine is bought, so it keeps its place for as long as a machine may take.
+func (s *shrinker) awaitsRecovery(c *candidate) bool {
+	if reason, _ := s.exhausted(c); reason == "" || !s.rules.Recovering(c.pods) {
+		return false
+	}
+	s.result.Swap.Blocked = cmp.Or(s.Memory.Swap.Blocked, s.Now)
+	return s.Before(s.result.Swap.Blocked.Add(c.Group.Options.MaxProvisionTime))
 }
 
 // feasible returns the nodes that can be emptied in this order, and leaves the trial as it was.

@@ -22,16 +22,27 @@ const (
 	likeShape = 0.8
 )
 
-// BuyForTrend orders nodes for as many of the batches as larger ones suit. The caller buys for the rest.
-func (s Buyer) BuyForTrend(batches []*trial.Batch) {
-	if !s.Changing() || len(s.policy.Expanders) > 0 || s.policy.BalanceSimilar || s.OnlyGrow != nil {
-		return
+// BuyForPods buys for pending pods, which are in order of priority.
+func (s Buyer) BuyForPods(batches []*trial.Batch) {
+	samePriority := func(a, b *trial.Batch) bool { return a.Class.Priority == b.Class.Priority }
+	if s.Changing() && len(s.policy.Expanders) == 0 && !s.policy.BalanceSimilar && s.OnlyGrow == nil {
+		mark, served := s.Model.Mark(), lists.Filter(batches, func(b *trial.Batch) bool { return b.Short() && s.mayGrowFor(b) })
+		s.buyForTrend(served)
+		// Room for later, and pods of a lower priority, must not use up a limit that pods need now.
+		if s.BuyInOrder(batches, samePriority); !slices.ContainsFunc(served, s.starved) {
+			return
+		}
+		s.Model.Undo(mark)
 	}
+	s.BuyInOrder(batches, samePriority)
+}
+
+// buyForTrend orders nodes for as many of the batches as larger ones suit.
+func (s Buyer) buyForTrend(batches []*trial.Batch) {
 	// CPU and memory do not say what a node with devices is worth.
 	left := lists.Filter(batches, func(b *trial.Batch) bool {
-		return b.Short() && len(s.PreferredNodes(b))+len(b.Class.Requests.ScalarResources)+len(b.Class.Spec.ResourceClaims) == 0
+		return len(s.PreferredNodes(b))+len(b.Class.Requests.ScalarResources)+len(b.Class.Spec.ResourceClaims) == 0
 	})
-	mark := s.Model.Mark()
 	for round := 0; round < trendRounds && len(left) > 0; round++ {
 		first, growable := s.Placer(left[0]), s.Growable()
 		// Pods that may go elsewhere must not be drawn onto the first one's nodes, which may be dearer.
@@ -45,10 +56,6 @@ func (s Buyer) BuyForTrend(batches []*trial.Batch) {
 		s.OnlyGrow = nil
 		s.FitAll(lists.Filter(left, (*trial.Batch).Short)...)
 		left = lists.Filter(left[1:], (*trial.Batch).Short)
-	}
-	// Room for later must not use up a limit that pods need now.
-	if slices.ContainsFunc(batches, func(b *trial.Batch) bool { return s.starved(b) && !s.mayGrowFor(b) }) {
-		s.Model.Undo(mark)
 	}
 }
 
@@ -75,11 +82,15 @@ func (s Buyer) forTrend(batches []*trial.Batch) (best []*trial.Group) {
 			best[i], prices[zoneOf(g)] = g, price
 		}
 	}
-	enough, leastMemory := true, math.Inf(1)
+	enough, scarce, leastMemory := true, false, math.Inf(1)
 	for _, g := range best {
-		enough, leastMemory = enough && trial.FreeOn(g.Expected.Fresh).Holds(need), min(leastMemory, likeShape*memoryPerCPU(g))
+		free := trial.FreeOn(g.Expected.Fresh)
+		enough, leastMemory = enough && free.Holds(need), min(leastMemory, likeShape*memoryPerCPU(g))
+		// Packing leaves less than half of the nodes unused.
+		scarce = scarce || !(plan.Size{}).Plus(free, float64(s.Growth(g))/2).Holds(need)
 	}
-	if enough {
+	// Once the best groups had run out, the packer would have to take any that is rich in memory, however dear.
+	if enough || scarce {
 		return best
 	}
 	return lists.Filter(suited, func(g *trial.Group) bool { return memoryPerCPU(g) >= leastMemory || len(g.Covers) > 0 })

@@ -46,11 +46,7 @@ type spare struct {
 // deletionCosts returns the writes that give a cost to the pods that should go first, and take it off all others.
 func deletionCosts(t *trial.Trial, unneeded, roomy []string) (writes []plan.DeletionCost, fragmenting []apitypes.NamespacedName) {
 	s := &scaleIn{Trial: t, costs: map[*cluster.Pod]string{}, ordered: sets.New[apitypes.UID](), spares: map[*cluster.Class][]spare{}}
-	var marked []*cluster.Pod
 	for pod := range t.Model.WithDeletionCost() {
-		if pod.Annotations[v1alpha1.DeletionCostAnnotation] != "" {
-			marked = append(marked, pod)
-		}
 		if owner := metav1.GetControllerOfNoCopy(pod); owner != nil && pod.Annotations[corev1.PodDeletionCost] != workload.OwnDeletionCost(pod) {
 			s.ordered.Insert(owner.UID)
 		}
@@ -73,7 +69,7 @@ func deletionCosts(t *trial.Trial, unneeded, roomy []string) (writes []plan.Dele
 			writes = append(writes, plan.DeletionCost{Pod: pod.Pod, Cost: cost})
 		}
 	}
-	for _, pod := range marked {
+	for _, pod := range withOwnCost(t.Model) {
 		// A pod that is about to be evicted is spared the write.
 		if n := t.Node(pod.Spec.NodeName); s.costs[pod] == "" && !pod.Class.Terminating && (n == nil || n.Drain == nil && !n.Removed) {
 			writes = append(writes, plan.DeletionCost{Pod: pod.Pod})
@@ -87,12 +83,14 @@ func deletionCosts(t *trial.Trial, unneeded, roomy []string) (writes []plan.Dele
 
 // NoDeletionCosts returns the writes that take all of Headroom's costs off.
 func NoDeletionCosts(model *cluster.Model) (writes []plan.DeletionCost) {
-	for pod := range model.WithDeletionCost() {
-		if pod.Annotations[v1alpha1.DeletionCostAnnotation] != "" {
-			writes = append(writes, plan.DeletionCost{Pod: pod.Pod})
-		}
+	for _, pod := range withOwnCost(model) {
+		writes = append(writes, plan.DeletionCost{Pod: pod.Pod})
 	}
 	return writes
+}
+
+func withOwnCost(model *cluster.Model) []*cluster.Pod {
+	return lists.Filter(slices.Collect(model.WithDeletionCost()), func(pod *cluster.Pod) bool { return pod.Annotations[v1alpha1.DeletionCostAnnotation] != "" })
 }
 
 // choose gives a pod a cost, if its ReplicaSet has others and losing it would leave their spread no worse.
