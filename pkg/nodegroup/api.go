@@ -146,6 +146,8 @@ type Member struct {
 	InitialTaints []corev1.Taint
 
 	Deleting bool
+	// CountedSince is when its deletion began, if its controller counts it as a replica until it is gone.
+	CountedSince time.Time
 	// Failure is set once the machine will not become, or no longer is, a working node.
 	Failure string
 	// Retry is set while the provider fails to create the instance and keeps trying.
@@ -171,6 +173,7 @@ const (
 	ReasonUnsupportedAnnotation = "UnsupportedAnnotation"
 	ReasonStaleAnnotation       = "StaleAnnotation"
 	ReasonUndelivered           = "TemplateNotDelivered"
+	ReasonStuckDeleting         = "MachineStuckDeleting"
 	ReasonDaemonSetRefused      = "DaemonSetNotAdmitted"
 	ReasonNoPriority            = "PriorityConfigMapNotMatchedGroup"
 )

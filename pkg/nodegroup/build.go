@@ -184,6 +184,10 @@ func (p *pass) advise(g *Group, pool *Pool) {
 		p.result.Problems = append(p.result.Problems, pool.problem(ReasonNoPriority,
 			"no pattern in ConfigMap "+config.PrioritiesName+" matches the group, so it is tried last"))
 	}
+	if i := slices.IndexFunc(g.Machines, func(m Machine) bool { return m.Stuck }); i >= 0 {
+		p.result.Problems = append(p.result.Problems, pool.problem(ReasonStuckDeleting,
+			fmt.Sprintf("Machine %s has been deleting for over %v, and takes up a replica until it is gone", g.Machines[i].Name, longestDeletion)))
+	}
 	if broken := brokenPromises(pool, g.Learned); broken != "" {
 		p.result.Problems = append(p.result.Problems, pool.problem(ReasonUndelivered, broken))
 	}

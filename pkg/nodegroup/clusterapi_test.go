@@ -9,6 +9,7 @@ import (
 
 	"headroom.dev/headroom/pkg/nodegroup"
 	"headroom.dev/headroom/pkg/nodegroup/clusterapi"
+	"headroom.dev/headroom/pkg/nodegroup/record"
 )
 
 // capiObject writes a MachineDeployment or MachineSet of cluster "prod" at either version.
@@ -152,4 +153,16 @@ func TestAMachinePoolIsToldThatItIsNotAutoscaled(t *testing.T) {
 	r.apply(capiObject("v1beta1", "MachinePool", "db", "one", 1, bounded))
 	r.wantProblem("MachinePool/fleet/db: annotation cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-size has no effect")
 	equal(t, "the number of groups", len(r.result.Groups), 0)
+}
+
+func TestAClusterAPIMachineThatDoesNotGoTakesUpItsReplica(t *testing.T) {
+	r := newRig(t)
+	r.apply(capiObject("v1beta2", "MachineSet", "db", "one", 1, bounded))
+	r.apply(fmt.Sprintf(`{apiVersion: cluster.x-k8s.io/v1beta2, kind: Machine, metadata: {namespace: fleet, name: m, deletionTimestamp: %q,
+  labels: {cluster.x-k8s.io/set-name: db}}}`, r.in.Now.Format(time.RFC3339)))
+	equal(t, "upcoming at first", record.Count(r.group()).Upcoming, 1)
+	r.wantProblem("")
+	r.in.Now = r.build().Wake
+	equal(t, "upcoming later", record.Count(r.group()).Upcoming, 0)
+	r.wantProblem("Machine m has been deleting for over 5m")
 }

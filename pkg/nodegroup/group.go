@@ -132,6 +132,8 @@ type Machine struct {
 	Error string
 	// TimedOut is true for a machine that is Failed only because it did not join in time.
 	TimedOut bool
+	// Stuck is true for a machine that has long been Deleting, and whose replica gets no other until it is gone.
+	Stuck bool
 	// Drift names a field in which the machine differs from its group's template, or is empty.
 	Drift string
 	// Joined is true if the machine has had a node, whether or not that still exists.

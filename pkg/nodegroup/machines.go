@@ -106,10 +106,14 @@ func (s *survey) expectDevices() {
 	s.proven = hasResource || slices.ContainsFunc(s.learned.Slices, func(slice resourcev1.ResourceSliceSpec) bool { return slice.Driver == s.driver })
 }
 
+// longestDeletion is how long a deletion usually takes at most. One that a drain, a hook or a volume holds up may never end.
+const longestDeletion = 5 * time.Minute
+
 func (s *survey) judge(machine *Machine, m *member, n *node) {
 	switch {
 	case m.Deleting:
 		machine.State, machine.Error = Deleting, m.Failure
+		machine.Stuck = !m.CountedSince.IsZero() && !s.before(m.CountedSince.Add(longestDeletion))
 	case m.Failure != "":
 		machine.State, machine.Error = Failed, m.Failure
 	case n == nil:

@@ -404,3 +404,13 @@ func TestPodsThatWantOnePortArePackedApart(t *testing.T) {
 	}
 	wantScaleUps(t, w.Plan(), "small 0->3")
 }
+
+func TestAPodDoesNotWaitForAReplicaThatAStuckMachineTakesUp(t *testing.T) {
+	w := world.New(t)
+	g := w.Group("a", node4, 0, 5)
+	g.Replicas, g.Machines = 1, []nodegroup.Machine{{Name: "old", State: nodegroup.Deleting}}
+	w.Pods(1, pod("web", "1"))
+	wantScaleUps(t, w.Plan(), "")
+	g.Machines[0].Stuck = true
+	wantScaleUps(t, w.Plan(), "a 1->2")
+}

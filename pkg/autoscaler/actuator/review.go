@@ -253,7 +253,8 @@ func (r *Resizer) expireOrder(ctx context.Context, pass *report.Pass, group *nod
 	if to >= live.Replicas || live.Generation != group.Scale.Generation || live.Blocked != nil || !r.Acting() {
 		return
 	}
-	if !record.BackedOff(r.status(group), pass.Input.Now) {
+	// A replica that a stuck machine takes up says nothing against the next one.
+	if !record.BackedOff(r.status(group), pass.Input.Now) && live.Replicas-to > record.Count(group).Stuck {
 		r.timedOut(pass, group, fmt.Sprintf("no Machine was created within %v", creationLimit(group)))
 	}
 	r.Records.Update(group.ID, record.Supersede)

@@ -87,6 +87,9 @@ func (API) Member(obj runtime.Object) *nodegroup.Member {
 		Labels:   nodeLabels(machine.Labels),
 		Deleting: machine.DeletionTimestamp != nil,
 	}
+	if m.Deleting {
+		m.CountedSince = machine.DeletionTimestamp.Time
+	}
 	m.Failure, m.Retry = failureOf(machine)
 	m.Taints, m.InitialTaints = nodeTaints(machine.Spec.Taints)
 	if value, marked := machine.Annotations[clusterv1.DeleteMachineAnnotation]; marked {

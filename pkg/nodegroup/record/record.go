@@ -127,13 +127,15 @@ func Locate(machines []nodegroup.Machine, name string) (index int, found bool) {
 	return slices.BinarySearchFunc(machines, name, func(m nodegroup.Machine, name string) int { return strings.Compare(m.Name, name) })
 }
 
-// Counts are a group's machines by state. Deleting machines are in none of them.
+// Counts are a group's machines by state. Deleting machines are in none of them but Stuck.
 type Counts struct {
 	// Machines is all that count as replicas.
 	Machines                        int
 	Ready, Unready, Failed, Booting int
 	// Upcoming is the replicas that have yet to join, whether or not they have a Machine.
 	Upcoming int
+	// Stuck is the deleting machines that take up a replica all the same.
+	Stuck int
 }
 
 // Count sorts a group's machines by state.
@@ -142,6 +144,9 @@ func Count(group *nodegroup.Group) Counts {
 	for _, machine := range group.Machines {
 		switch machine.State {
 		case nodegroup.Deleting:
+			if machine.Stuck {
+				counts.Stuck++
+			}
 			continue
 		case nodegroup.Running, nodegroup.Interrupted:
 			counts.Ready++
@@ -154,7 +159,7 @@ func Count(group *nodegroup.Group) Counts {
 		}
 		counts.Machines++
 	}
-	counts.Upcoming = max(0, group.Replicas-(counts.Machines-counts.Booting))
+	counts.Upcoming = max(0, group.Replicas-(counts.Machines-counts.Booting)-counts.Stuck)
 	return counts
 }
 

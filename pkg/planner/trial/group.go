@@ -129,7 +129,7 @@ func (t *Trial) addUpcoming(g *Group) {
 		machine := &g.Machines[i]
 		n := t.Node(machine.Node)
 		switch {
-		case machine.State == nodegroup.Deleting:
+		case machine.State == nodegroup.Deleting && !machine.Stuck:
 		case machine.State == nodegroup.Booting && (n == nil || n.State == Starting):
 			booting = append(booting, machine)
 		default:
