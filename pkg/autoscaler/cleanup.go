@@ -66,7 +66,7 @@ func Cleanup(ctx context.Context, config *rest.Config, options *Options) error {
 			return fmt.Errorf("stopping Deployment %s: %w", options.stopDeployment, err)
 		}
 	}
-	err = errors.Join(markStopped(ctx, c), clearGroups(ctx, c, backends), undoSurges(ctx, c), clearDeletionCosts(ctx, c),
+	err = errors.Join(markStopped(ctx, c), clearGroups(ctx, c, backends), undoSurges(ctx, c, backends), clearDeletionCosts(ctx, c),
 		machineapi.ReleaseAutoscalers(ctx, limited(config, nodeQPS), namespace), clearConfigMaps(ctx, c, kube, namespace))
 	if err != nil {
 		return err
@@ -203,17 +203,15 @@ func clearNode(ctx context.Context, c client.Client, backends nodegroup.Backends
 	return err
 }
 
-func undoSurges(ctx context.Context, c client.Client) error {
+func undoSurges(ctx context.Context, c client.Client, backends nodegroup.Backends) error {
 	var list corev1.PodList
 	if err := c.List(ctx, &list, client.HasLabels{v1alpha1.SurgeLabel}); err != nil {
 		return fmt.Errorf("listing pods: %w", err)
 	}
 	var errs []error
 	for i := range list.Items {
-		if pod := &list.Items[i]; removal.Surging(pod) {
-			_, err := removal.UndoSurge(ctx, c, pod)
-			errs = append(errs, err)
-		}
+		_, err := removal.UndoSurges(ctx, c, backends, list.Items[i].Spec.NodeName)
+		errs = append(errs, err)
 	}
 	return errors.Join(errs...)
 }
@@ -237,9 +235,17 @@ func clearDeletionCosts(ctx context.Context, c client.Client) error {
 	}
 }
 
-// clearConfigMaps leaves the status ConfigMap alone unless Headroom was the one writing it.
+// clearConfigMaps leaves the status ConfigMap alone unless Headroom was the one writing it. It also leaves limits
+// that nothing else records, since Headroom may be stopped only for a while.
 func clearConfigMaps(ctx context.Context, c client.Client, kube kubernetes.Interface, namespace string) error {
-	names := []string{planinput.RetainedName, handoverName}
+	var stored corev1.ConfigMap
+	if err := c.Get(ctx, client.ObjectKey{Namespace: namespace, Name: planinput.RetainedName}, &stored); client.IgnoreNotFound(err) != nil {
+		return err
+	}
+	names := []string{planinput.HandoverName}
+	if retained, _ := planinput.ReadRetained(&stored); !retained.Restrains() { // What cannot be read restrains nothing.
+		names = append(names, planinput.RetainedName)
+	}
 	held, err := kube.CoordinationV1().Leases(namespace).Get(ctx, v1alpha1.AutoscalerLease, metav1.GetOptions{})
 	if err == nil && ptr.Deref(held.Spec.HolderIdentity, "") == v1alpha1.LeaseHolder {
 		names = append(names, ca.StatusName)

@@ -2,7 +2,6 @@ package autoscaler
 
 import (
 	"context"
-	"encoding/json"
 	"reflect"
 	"time"
 
@@ -11,20 +10,18 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"headroom.dev/headroom/pkg/autoscaler/store"
+	"headroom.dev/headroom/pkg/planinput"
 )
-
-// The ConfigMap that holds a plan.Handover, and its key.
-const handoverName, handoverKey = "headroom-handover", "handover.json"
 
 // loadHandover reads what the last leader left. Without it some pods are evicted sooner, which is no reason not to plan.
 func (l *loop) loadHandover(ctx context.Context) {
 	var stored corev1.ConfigMap
-	err := l.client.Get(ctx, client.ObjectKey{Namespace: l.policy.namespace, Name: handoverName}, &stored)
+	err := l.client.Get(ctx, client.ObjectKey{Namespace: l.policy.namespace, Name: planinput.HandoverName}, &stored)
 	if err == nil {
-		err = json.Unmarshal([]byte(stored.Data[handoverKey]), &l.handover)
+		l.handover, err = planinput.ReadHandover(&stored)
 	}
 	if client.IgnoreNotFound(err) != nil {
-		klog.FromContext(ctx).Error(err, "Ignoring what the last leader handed over", "configMap", handoverName)
+		klog.FromContext(ctx).Error(err, "Ignoring what the last leader handed over", "configMap", planinput.HandoverName)
 	}
 }
 
@@ -38,5 +35,5 @@ func (l *loop) storeHandover(now time.Time) {
 		return
 	}
 	l.handover = next
-	store.PutJSON(l.writer, l.client, client.ObjectKey{Namespace: l.policy.namespace, Name: handoverName}, handoverKey, next)
+	store.PutJSON(l.writer, l.client, client.ObjectKey{Namespace: l.policy.namespace, Name: planinput.HandoverName}, planinput.HandoverKey, next)
 }

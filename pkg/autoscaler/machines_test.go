@@ -18,6 +18,7 @@ import (
 	"headroom.dev/headroom/apis/headroom/v1alpha1"
 	"headroom.dev/headroom/pkg/autoscaler/actuator/nodewriter"
 	"headroom.dev/headroom/pkg/nodestate"
+	"headroom.dev/headroom/pkg/planinput"
 	"headroom.dev/headroom/test/sandbox"
 	"headroom.dev/headroom/test/sandbox/sandboxtest"
 )
@@ -31,6 +32,7 @@ func TestLoopWithMachines(t *testing.T) {
 		"rolled-back":     rolledBackClearingWaits,
 		"inherited":       onlyTheStockCordonIsLifted,
 		"cleanup":         failedCleanupKeepsTheNodeClosed,
+		"cleanup-limits":  cleanupKeepsTheLimitsOfADeletedObject,
 		"stalled":         dyingNodeStaysClosedWhileMachinesLag,
 		"after-decrement": orderAfterOurDecrementIsNotRepeated,
 		"after-edit":      orderAfterAnothersDecrementIsNotRepeated,
@@ -137,6 +139,27 @@ func onlyTheStockCordonIsLifted(r *rig) {
 			tainted := slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == nodestate.DeletionTaint })
 			return errors.Join(sandboxtest.Equal(tainted, false), sandboxtest.Equal(node.Spec.Unschedulable, cordoned))
 		})
+	}
+}
+
+func cleanupKeepsTheLimitsOfADeletedObject(r *rig) {
+	r.stop()
+	for _, c := range []struct {
+		retained string
+		stays    bool
+	}{
+		{`{"present": ["HeadroomConfig"], "missing": "ClusterAutoscaler"}`, true},
+		{`{"present": ["ClusterAutoscaler"], "dryRun": true}`, true},
+		{`{"present": ["HeadroomConfig"], "dryRun": true}`, false},
+	} {
+		stored := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: sandbox.MachineNamespace, Name: planinput.RetainedName}}
+		r.Must(client.IgnoreNotFound(r.Client.Delete(r.Ctx, stored)))
+		stored.Data = map[string]string{planinput.RetainedKey: c.retained}
+		r.Must(r.Client.Create(r.Ctx, stored))
+		r.Must(Cleanup(r.Ctx, r.Config, NewOptions()))
+		if err := r.Client.Get(r.Ctx, client.ObjectKeyFromObject(stored), stored); (err == nil) != c.stays {
+			r.T.Errorf("after a cleanup, reading %s gives the error %v", c.retained, err)
+		}
 	}
 }
 

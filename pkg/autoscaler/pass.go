@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	corehelpers "k8s.io/component-helpers/scheduling/corev1"
 	nodeutil "k8s.io/kubernetes/pkg/util/node"
 
 	"headroom.dev/headroom/apis/headroom/v1alpha1"
@@ -164,7 +165,8 @@ func (l *loop) updateMarks(pass *report.Pass) {
 	if pass.Acting() {
 		wanted.Exclusive, wanted.Steering = pass.Plan.Exclusive, pass.Plan.SteeringTaints()
 		wanted.Consumes = func(label string, pod *corev1.Pod) bool {
-			return slices.ContainsFunc(pass.Plan.Sets, func(set *v1alpha1.VirtualPodSet) bool {
+			// The planner too takes the room of an expendable pod for free, since any consumer preempts it.
+			return corehelpers.PodPriority(pod) < pass.Input.Settings.ExpendableBelow || slices.ContainsFunc(pass.Plan.Sets, func(set *v1alpha1.VirtualPodSet) bool {
 				// A PodGroup that preempts shares its nodes with its victims, and with the pods that it spares.
 				return set.Status.NodeLabel == label && (!set.Spec.Exclusive || hold.ConsumersOf(set).Match(pod, l.owners.Top))
 			})

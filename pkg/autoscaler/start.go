@@ -187,7 +187,7 @@ func (l *loop) startEffects(ctx context.Context, status client.Client) error {
 	acting := l.mayDisturb
 	l.remover = removal.New(removal.Dependencies{
 		Client: drains, Backends: shrinking, Records: l.records, Reporter: l.reporter, Acting: acting, Changed: l.changed,
-		Pods: l.deps.Informers.Core().V1().Pods().Informer().GetIndexer(), Replicas: l.owners.Replicas, Clock: clock.RealClock{},
+		Pods: l.deps.Informers.Core().V1().Pods().Informer().GetIndexer(), Clock: clock.RealClock{},
 		Workloads: l.workloads, Events: recorder,
 	})
 	l.preemptor = actuator.NewPreemptor(actuator.PreemptorDependencies{

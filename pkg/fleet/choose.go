@@ -81,7 +81,12 @@ func (fl *fleet) lanes(s *situation) (lanes []*lane) {
 		}
 	}
 	for _, p := range s.wanted {
-		each(p.shape, func(l *lane) { l.wanted.pods, l.together = append(l.wanted.pods, p.load()), l.together || p.together })
+		each(p.shape, func(l *lane) {
+			// A pod that no type holds may be pending for good, and would distort every sum.
+			if slices.ContainsFunc(l.lists, func(list []*offering) bool { return find(list, p.fits) != nil }) {
+				l.wanted.pods, l.together = append(l.wanted.pods, p.load()), l.together || p.together
+			}
+		})
 	}
 	for _, p := range s.running {
 		each(p.shape, func(l *lane) { l.running.pods = append(l.running.pods, p.load()) })

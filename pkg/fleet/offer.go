@@ -99,13 +99,12 @@ func (fl *fleet) offer(in *plan.Input, model *cluster.Model, s situation) (next 
 		bootTime = max(bootTime, g.BootTime)
 		fl.bound(g, fl.offeringOf(g))
 	}
-	fl.crowded = false
+	fl.crowded = len(owned) >= fl.maxGroups && fl.choice.urgent > 0
 	for i, g := range offered {
 		o := fl.choice.picks[i]
 		fl.bound(g, o)
 		g.BootTime, g.NoScaleUp = bootTime, cmp.Or(fl.paused, fl.block(o.Offering))
 		if len(owned)+i >= fl.maxGroups {
-			fl.crowded = fl.crowded || i < fl.choice.urgent
 			g.NoScaleUp = &nodegroup.Block{Reason: ReasonGroupLimit, Message: fmt.Sprintf("NodeFleet %s may have no more than %d groups", fl.object.Name, fl.maxGroups)}
 		}
 	}

@@ -97,9 +97,6 @@ func (c Consumers) Counted(pod *corev1.Pod) bool {
 	})
 }
 
-// PodSet returns the index of the pod set that a consumer draws on.
-func (c Consumers) PodSet(pod *corev1.Pod) int { return c.PodSets(pod)[0] }
-
 // PodSets returns the pod sets that resemble a consumer most. There are several when they tie, and
 // the consumer then draws on the first that has room left. Pods carry nothing that names their set.
 func (c Consumers) PodSets(pod *corev1.Pod) []int {

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -22,8 +23,10 @@ type Handover struct {
 // Handover returns what the next leader is to know.
 func (m *Memory) Handover(now time.Time) Handover {
 	h, moved := Handover{Changing: now.Before(m.Turnover.Until)}, m.Moves.Moved
-	uids := slices.Sorted(maps.Keys(moved))
-	slices.SortStableFunc(uids, func(a, b types.UID) int { return moved[b].Last.Compare(moved[a].Last) })
+	uids := slices.Collect(maps.Keys(moved))
+	if len(uids) > mostHandedOver {
+		slices.SortFunc(uids, func(a, b types.UID) int { return cmp.Or(moved[b].Last.Compare(moved[a].Last), cmp.Compare(a, b)) })
+	}
 	for _, uid := range uids[:min(len(uids), mostHandedOver)] {
 		if h.Moved == nil {
 			h.Moved = map[types.UID]Moved{}

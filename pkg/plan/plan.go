@@ -61,6 +61,9 @@ type Plan struct {
 	Memory Memory
 }
 
+// MessageNeeded is the Stuck of a drain that gives way to demand, which is no fault of its own.
+const MessageNeeded = "new pods or spare room need the node"
+
 // Memory is what a plan passes on to the next one, and to nobody else.
 type Memory struct {
 	// Placements are where each class of real pods was put. Sets keep theirs in their status.
@@ -95,6 +98,8 @@ type Round struct {
 	// Closed are those found unneeded, and the nodes that their pods would go to.
 	Closed sets.Set[string]
 	Work   int
+	// Wake is when the first of their timers ends.
+	Wake time.Time
 }
 
 // ClassOnNode is a key of Memory.Bound.

@@ -44,6 +44,11 @@ func ReadRetained(stored *corev1.ConfigMap) (m Retained, err error) {
 	return m, nil
 }
 
+// Restrains reports whether it has limits, a dry run or a pause from an object that is gone.
+func (m Retained) Restrains() bool {
+	return m.Missing != "" || (m.DryRun || m.Paused) && !slices.Contains(m.Present, headroomKind)
+}
+
 // Merge returns the settings in force, what to retain from now on, and what is wrong with the sources.
 func (m Retained) Merge(sources config.Sources) (config.Settings, Retained, []config.Problem) {
 	if sources.Previous == nil && len(m.Present) > 0 {

@@ -147,7 +147,7 @@ func (s *reporter) reportDrains(moves []*trial.Batch, tainted bool) {
 			case s.Settings.Paused:
 				drains[n] = &plan.Drain{Node: n.Name, Stuck: plan.MessagePaused}
 			case n.Reopened != nil:
-				drains[n] = &plan.Drain{Node: n.Name, Stuck: "new pods or spare room need the node"}
+				drains[n] = &plan.Drain{Node: n.Name, Stuck: plan.MessageNeeded}
 			case n.Drain.Renewal && n.Due == "":
 				drains[n].Stuck = "the node is no longer due for renewal"
 			}

@@ -344,3 +344,16 @@ func TestABookingLeavesAloneTheMachineThatPendingPodsWaitedFor(t *testing.T) {
 		wantEqual(t, "surplus", len(p.Surplus), 0)
 	}
 }
+
+func TestABookingKeepsItsMachinesUntilGapsHoldAllOfIt(t *testing.T) {
+	w := world.New(t)
+	w.Group("a", node4, 2, 5)
+	first, second := w.Pods(2, pod("web", "2").Named("first").On("a-0")), w.Pods(2, pod("web", "2").Named("second").On("a-1"))
+	w.Set("job", v1alpha1.ModeAtomic, 3, pod("job", "2"))
+	wantScaleUps(t, w.Step(), "a 2->4")
+	w.Model.Delete(first[0])
+	wantNothingBought(t, w.Step())
+	w.Model.Delete(first[1])
+	w.Model.Delete(second[0])
+	wantDemand(t, w.Step(), "job", "3+0+0 FitsReadyNodes")
+}

@@ -3,6 +3,7 @@ package planner_test
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"testing"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	"headroom.dev/headroom/apis/headroom/v1alpha1"
 	"headroom.dev/headroom/pkg/config"
 	"headroom.dev/headroom/pkg/nodegroup"
+	"headroom.dev/headroom/pkg/nodegroup/record"
 	"headroom.dev/headroom/pkg/plan"
 	"headroom.dev/headroom/test/builders"
 	"headroom.dev/headroom/test/world"
@@ -413,4 +415,54 @@ func TestAPodDoesNotWaitForAReplicaThatAStuckMachineTakesUp(t *testing.T) {
 	wantScaleUps(t, w.Plan(), "")
 	g.Machines[0].Stuck = true
 	wantScaleUps(t, w.Plan(), "a 1->2")
+}
+
+func TestAFleetLeavesAZoneInWhichItsMachinesFail(t *testing.T) {
+	soft := pod("web", "4").Spread(zone, 1, func(c *corev1.TopologySpreadConstraint) { c.WhenUnsatisfiable = corev1.ScheduleAnyway })
+	for name, c := range map[string]struct {
+		failed []string
+		pod    builders.PodBuilder
+		want   string
+	}{
+		"two types are out of stock": {slices.Repeat([]string{record.ReasonMachineFailed}, 2), soft, "a 0->1, b 0->1"},
+		"three are":                  {slices.Repeat([]string{record.ReasonMachineFailed}, 3), soft, "b 0->2"},
+		"a machine did not join":     {[]string{record.ReasonTimedOut}, soft, "b 0->2"},
+		"but the pods need the zone": {[]string{record.ReasonTimedOut}, pod("web", "4").Selecting(zone, "a"), "a 0->2"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w, node := world.New(t), node4.Label(v1alpha1.FleetLabel, "main")
+			w.Group("a", node.Zone("a"), 0, 5)
+			w.Group("b", node.Zone("b"), 0, 5)
+			for i, reason := range c.failed {
+				w.Group(fmt.Sprint("failed", i), node.Zone("a"), 0, 5).NoScaleUp = &nodegroup.Block{Reason: reason}
+			}
+			w.Pods(2, c.pod)
+			wantScaleUps(t, w.Step(), c.want)
+		})
+	}
+}
+
+func TestALaterPodOfHigherPriorityGetsAMachineThatIsOnItsWay(t *testing.T) {
+	w := world.New(t)
+	w.Group("a", node4, 0, 2)
+	w.Pods(8, pod("batch", "1"))
+	w.Step()
+	w.Pods(1, pod("urgent", "3").Priority(100))
+	for range 2 {
+		p := w.Step()
+		wantDemand(t, p, "urgent", "0+1+0 WaitingForNodes")
+		wantDemand(t, p, "batch", "0+5+3 GroupAtMaximum")
+	}
+}
+
+func TestAPodThatNeverPreemptsGetsANodeOnceItsNominatedOneIsFull(t *testing.T) {
+	for other, want := range map[string]string{"2": "", "3": "a 1->2"} {
+		w := world.New(t)
+		w.Group("a", node4, 1, 2)
+		w.Pods(1, pod("other", other).On("a-0"))
+		w.Pods(1, pod("job", "2").With(func(p *corev1.Pod) {
+			p.Spec.PreemptionPolicy, p.Status.NominatedNodeName = new(corev1.PreemptNever), "a-0"
+		}))
+		wantScaleUps(t, w.Step(), want)
+	}
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"headroom.dev/headroom/pkg/plan"
@@ -165,15 +166,36 @@ func TestEvictionsWaitInProportionToTheirHarm(t *testing.T) {
 		return after
 	}
 	plain := pod("api", "100m").On("b-0")
-	slow := plain.With(func(p *corev1.Pod) {
-		p.Status.Conditions = []corev1.PodCondition{
-			{Type: corev1.PodScheduled, Status: corev1.ConditionTrue, LastTransitionTime: metav1.NewTime(builders.Epoch)},
-			{Type: corev1.PodReady, Status: corev1.ConditionTrue, LastTransitionTime: metav1.NewTime(builders.Epoch.Add(2 * time.Minute))},
-		}
-	})
-	if short, long := waited(plain), waited(slow); short < 10*time.Minute || long < 3*short {
+	readyAfter := func(d time.Duration) builders.PodBuilder {
+		bound := builders.Epoch.Add(2 * time.Hour)
+		return plain.With(func(p *corev1.Pod) {
+			p.Status.Conditions = []corev1.PodCondition{
+				{Type: corev1.PodScheduled, Status: corev1.ConditionTrue, LastTransitionTime: metav1.NewTime(bound)},
+				{Type: corev1.PodReady, Status: corev1.ConditionTrue, LastTransitionTime: metav1.NewTime(bound.Add(d))},
+			}
+		})
+	}
+	short := waited(plain)
+	if long := waited(readyAfter(2 * time.Minute)); short < 10*time.Minute || long < 3*short {
 		t.Errorf("plain pods were evicted after %s, and pods that take two minutes to start after %s", short, long)
 	}
+	wantEqual(t, "the wait of pods that failed a probe a day after they started", waited(readyAfter(24*time.Hour)), short)
+}
+
+func TestATimerOutlastsAReplicaThatIsStarting(t *testing.T) {
+	w := world.New(t)
+	w.Group("a", node4, 2, 5)
+	w.Pods(1, pod("web", "1").On("a-0"))
+	w.Pods(1, pod("fixed", "2").OwnedBy("", "").On("a-1"))
+	w.PDBs = []*policyv1.PodDisruptionBudget{pdb("web", 1)}
+	due := w.Plan().Wake
+	w.Now = w.Now.Add(5 * time.Minute)
+	w.PDBs[0].Status = policyv1.PodDisruptionBudgetStatus{ExpectedPods: 4, DesiredHealthy: 3}
+	wantKept(t, w.Plan(), "a-0", plan.KeptPDB)
+	w.Now = due
+	wantRemovals(t, w.Plan())
+	w.PDBs[0].Status.DisruptionsAllowed = 1
+	wantRemovals(t, w.Plan(), "a-0")
 }
 
 func TestARestartDrainsNoNodeThatSteeringSpares(t *testing.T) {

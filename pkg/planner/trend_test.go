@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"headroom.dev/headroom/pkg/nodegroup"
 	"headroom.dev/headroom/pkg/plan"
 	"headroom.dev/headroom/test/builders"
 	"headroom.dev/headroom/test/world"
@@ -110,8 +111,17 @@ func TestPodsThatNoGroupCanGrowForDoNotEndBuyingForTheTrend(t *testing.T) {
 	w := afterAnHour(t, 3)
 	w.Group("gpu", node8.Taint("gpu").Providing(gpu, "1"), 0, 0)
 	w.Pods(3, pod("train", "1").Tolerating("gpu").Requesting(gpu, "1"))
+	w.Pods(1, pod("lonely", "1").Joining("absent", hostname))
 	w.Pods(1, builders.Pod("web", "1", "4Gi"))
 	wantScaleUps(t, w.Step(), "m32 0->1")
+}
+
+func TestOneNodeThatIsPaidForDoesNotChooseTheFamilyOfABurst(t *testing.T) {
+	w := afterAnHour(t, 0)
+	rich := w.Group("r8", builders.Node("8", "64Gi"), 0, 50)
+	rich.Price, rich.Covers = 0.5, []nodegroup.Cover{{Commitment: &nodegroup.Commitment{Size: 1, Price: 0.3}, Units: 1}}
+	w.Pods(200, builders.Pod("job", "1", "2Gi").OwnedBy("Job", "job"))
+	wantScaleUps(t, w.Step(), "m32 0->6, r8 0->1")
 }
 
 func TestABurstGetsNoDearNodesOnceTheBestHaveRunOut(t *testing.T) {
@@ -126,4 +136,17 @@ func TestABurstGetsNoDearNodesOnceTheBestHaveRunOut(t *testing.T) {
 	w.Pods(200, builders.Pod("job", "1", "2Gi").OwnedBy("Job", "job"))
 	wantDemand(t, w.Step(), "job", "0+200+0 WaitingForNodes")
 	wantEqual(t, "GPU nodes", dear.Replicas, 0)
+}
+
+func TestPodsThatKeepApartDoNotEachGetTheRise(t *testing.T) {
+	for name, p := range map[string]builders.PodBuilder{
+		"anti-affinity": pod("edge", "100m").Avoiding("edge", hostname),
+		"host port":     pod("edge", "100m").HostPort(80),
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := afterAnHour(t, 3)
+			w.Pods(10, p)
+			wantScaleUps(t, w.Step(), "c4 0->10")
+		})
+	}
 }

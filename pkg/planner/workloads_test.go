@@ -151,8 +151,15 @@ func TestARolloutBorrowsSpareRoom(t *testing.T) {
 	wantText(t, wantDemand(t, p, "spare", "1+0+1 ScaleUpDelayed").Message, "a rollout has borrowed the room")
 
 	// One that is stuck does not keep it.
+	began := w.Now
 	w.Now = p.Wake
-	wantScaleUps(t, w.Step(), "a 1->2")
+	wantScaleUps(t, w.Plan(), "a 1->2")
+	// Nor does it for ever if it keeps getting new pods.
+	w.Now = began.Add(25 * time.Minute)
+	w.Pods(1, next.Named("later").With(func(p *corev1.Pod) { p.Spec.Containers[0].Resources.Requests = nil }).Created(w.Now).On("a-0"))
+	p = w.Plan()
+	wantScaleUps(t, p, "")
+	wantEqual(t, "the end of the loan", p.Wake.Sub(began), 30*time.Minute)
 }
 
 func TestAMoveIsJudgedByWhatTheSuccessorWillRequest(t *testing.T) {

@@ -79,6 +79,16 @@ func TestInterruptedPassesCountOnNoRoomTwiceAndKeepTheirTimers(t *testing.T) {
 	}
 }
 
+func TestAnInterruptedRoundStopsNoTimerAndWakesForThem(t *testing.T) {
+	w := hundredNodes(t)
+	whole := w.Plan()
+	w.Now = w.Now.Add(time.Minute)
+	yieldEvery(w, 7)
+	p, _ := finishRound(t, w)
+	wantEqual(t, "timers", len(p.UnneededSince), len(whole.UnneededSince))
+	wantEqual(t, "wake", p.Wake, whole.Wake)
+}
+
 func TestAnInterruptionDoesNotRewordAReason(t *testing.T) {
 	messages := map[string]string{}
 	for _, kept := range hundredNodes(t).Plan().Kept {

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 
@@ -104,6 +105,27 @@ func holdsSpread(pod *corev1.Pod) (holds bool) {
 		holds = holds || err == nil && selector.Matches(labels.Set(pod.Labels))
 	}
 	return holds
+}
+
+// Replicas returns the workload that keeps replicas of the pod, and how many it wants. That is the Deployment where
+// there is one, since a rollout spreads them over several ReplicaSets. The UID is empty if nothing keeps replicas.
+func (o Objects) Replicas(pod *corev1.Pod) (workload types.UID, wanted int) {
+	var replicas *int32
+	owner := o.controller(pod)
+	switch kind := owner.(type) {
+	case *appsv1.StatefulSet:
+		replicas = kind.Spec.Replicas
+	case *corev1.ReplicationController:
+		replicas = kind.Spec.Replicas
+	case *appsv1.ReplicaSet:
+		replicas = kind.Spec.Replicas
+		if deployment, ok := o.controller(kind).(*appsv1.Deployment); ok {
+			owner, replicas = deployment, deployment.Spec.Replicas
+		}
+	default:
+		return "", 0
+	}
+	return owner.GetUID(), int(ptr.Deref(replicas, 1))
 }
 
 // DeploymentOf returns the Deployment that a pod belongs to, before or during its surge, or nil.

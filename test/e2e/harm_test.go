@@ -46,13 +46,16 @@ func aRefusedSurgeIsNotRepeated(s site) {
 	s.WaitResizes(group.Name, group.Name+" 1->2")
 }
 
-func surgesTakeTurnsUnderAQuota(s site) {
+// surgesTakeTurnsUnderAQuota has two single replicas, which share a node if they are small.
+func surgesTakeTurnsUnderAQuota(s site, cpu string, nodes int) {
 	group := s.group(sandbox.Group{Type: renewalType, Replicas: 1, Max: 5})
 	for _, app := range []string{"first", "second"} {
-		pod := s.pod("1")
+		pod := s.pod(cpu)
 		pod.Annotations = map[string]string{sandbox.StartupAnnotation: "2s"}
 		s.Deployment(app, 1, pod)
-		s.guardOne(app)
+		if nodes == 1 {
+			s.guardOne(app)
+		}
 	}
 	old := slices.Concat(s.WaitRunning("first", 1), s.WaitRunning("second", 1))
 	quota := &corev1.ResourceQuota{ObjectMeta: metav1.ObjectMeta{Name: "one-more"}, Spec: corev1.ResourceQuotaSpec{Hard: builders.Resources("pods", "3")}}
@@ -61,9 +64,11 @@ func surgesTakeTurnsUnderAQuota(s site) {
 		s.Get(quota)
 		return sandboxtest.Equal(quota.Status.Used.Pods().Value(), 2)
 	})
-	node := &s.WaitNodes(group.Name, 1)[0]
-	s.annotate(node, v1alpha1.RenewAnnotation, "true")
-	s.waitGone(*node)
+	due := s.WaitNodes(group.Name, nodes)
+	for i := range due {
+		s.annotate(&due[i], v1alpha1.RenewAnnotation, "true")
+	}
+	s.waitGone(due...)
 	for _, pod := range old {
 		s.WaitEvent(&pod, "Surge")
 	}

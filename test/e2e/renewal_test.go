@@ -65,7 +65,8 @@ func TestRenewal(t *testing.T) {
 		"recreate":     aRecreateDeploymentIsEvicted,
 		"to-zero":      aSurgeEndsWhenItsDeploymentIsScaledToZero,
 		"refused":      aRefusedSurgeIsNotRepeated,
-		"quota":        surgesTakeTurnsUnderAQuota,
+		"quota":        func(s site) { surgesTakeTurnsUnderAQuota(s, "1", 1) },
+		"quota-apart":  func(s site) { surgesTakeTurnsUnderAQuota(s, "3", 2) },
 		"job":          aRenewalWaitsForAJob,
 		"unhealthy": func(s site) {
 			aFailedNodeIsReplaced(s, func(name string) error { return s.Cloud.SetReady(s.Ctx, name, false) })

@@ -19,6 +19,7 @@ import (
 	"headroom.dev/headroom/pkg/lists"
 	"headroom.dev/headroom/pkg/nodegroup"
 	"headroom.dev/headroom/pkg/nodegroup/record"
+	"headroom.dev/headroom/pkg/plan"
 )
 
 const (
@@ -35,8 +36,9 @@ const (
 type history struct {
 	// booting are the machines that were booting, and awaited those of them with no node and no removal.
 	booting, awaited sets.Set[types.UID]
-	// replaced is set once someone else has deleted a machine that an order was waiting for.
-	replaced bool
+	// replaced is the time of the order that was waiting for a machine which someone else has deleted. It is zero
+	// once a machine joins. Later orders leave it as it is, or rising demand would put the timeout off for ever.
+	replaced time.Time
 	// missingSince is when replicas were first seen to lack a Machine, or zero.
 	missingSince time.Time
 	// cleanups has the failed and surplus machines whose removal was begun, with when it was rolled back or zero.
@@ -89,11 +91,15 @@ func (r *Resizer) followBoots(group *nodegroup.Group, now time.Time) {
 				awaited.Insert(machine.UID)
 			}
 		} else if machine.State == nodegroup.Running && h.booting.Has(machine.UID) {
+			h.replaced = time.Time{}
 			r.Records.Update(group.ID, func(status *v1alpha1.NodeGroupStatus) { record.Booted(status, now.Sub(machine.Created)) })
 		}
 	}
-	order := status.LastScaleUp
-	h.replaced = (h.replaced || h.awaited.Len() > 0) && order != nil && record.Outstanding(order, group) > 0
+	if order := status.LastScaleUp; order == nil || record.Outstanding(order, group) == 0 {
+		h.replaced = time.Time{}
+	} else if h.awaited.Len() > 0 {
+		h.replaced = cmp.Or(h.replaced, order.Time.Time)
+	}
 	h.booting, h.awaited = booting, awaited
 }
 
@@ -196,8 +202,8 @@ func (r *Resizer) podsOn(name string) []*corev1.Pod {
 // expireReplacements times out an order whose machines are replaced before they can time out
 // themselves. A MachineHealthCheck does that: it gives a node 10 minutes by default, against our 15.
 func (r *Resizer) expireReplacements(pass *report.Pass, group *nodegroup.Group) {
-	now, status := pass.Input.Now, r.status(group)
-	if !r.histories[group.ID].replaced || group.NoScaleDown != nil || !r.lasted(status.LastScaleUp.Time.Time, group.Options.MaxProvisionTime, now) {
+	now, status, ordered := pass.Input.Now, r.status(group), r.histories[group.ID].replaced
+	if ordered.IsZero() || group.NoScaleDown != nil || !r.lasted(ordered, group.Options.MaxProvisionTime, now) {
 		return
 	}
 	if r.cancel(group, record.Outstanding(status.LastScaleUp, group), record.CauseFailed, now) && !record.BackedOff(status, now) {
@@ -224,7 +230,7 @@ func (r *Resizer) overdue(group *nodegroup.Group, now time.Time) bool {
 	h.missingSince = cmp.Or(h.missingSince, now)
 	since := h.missingSince
 	if order := r.status(group).LastScaleUp; order != nil && order.Outstanding > 0 && int(order.To) == group.Replicas {
-		since = order.Time.Time // This clock survives a restart.
+		since = plan.Earliest(since, order.Time.Time) // This clock survives a restart.
 	}
 	for _, machine := range group.Machines {
 		if machine.Created.After(since) {

@@ -4,6 +4,8 @@ import (
 	"testing"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"headroom.dev/headroom/apis/headroom/v1alpha1"
 	"headroom.dev/headroom/pkg/autoscaler/report"
 	"headroom.dev/headroom/pkg/autoscaler/store"
@@ -88,5 +90,30 @@ func TestAFailedMachinesSuccessorIsCancelled(t *testing.T) {
 		if got != want {
 			t.Errorf("with replicas written by %s, %q is removed, want %q", writer, got, want)
 		}
+	}
+}
+
+func TestFurtherOrdersDoNotPutATimeoutOff(t *testing.T) {
+	start := time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
+	r := NewResizer(ResizerDependencies{Records: store.NewGroups(nil, store.NewWriter()), Changed: func() {}})
+	empty := &nodegroup.Group{ID: "MachineSet/ns/empty", Options: config.Default().Groups}
+	replaced := &nodegroup.Group{ID: "MachineSet/ns/replaced", Options: config.Default().Groups}
+	groups := []*nodegroup.Group{empty, replaced}
+	for i, minute := range []time.Duration{0, 7, 14} {
+		now := start.Add(minute * time.Minute)
+		// A health check has deleted the machines of the last order.
+		replaced.Machines = []nodegroup.Machine{{UID: types.UID(minute.String()), State: nodegroup.Booting, Created: now}}
+		for _, g := range groups {
+			r.Records.Ensure(g.ID, "")
+			r.Records.Update(g.ID, func(status *v1alpha1.NodeGroupStatus) { record.Ordered(status, i, i+1, now) })
+			g.Replicas++
+		}
+		r.Review(t.Context(), &report.Pass{Input: plan.Input{Now: now, Groups: groups}})
+	}
+	if !r.overdue(empty, start.Add(15*time.Minute)) {
+		t.Error("a group that has made no Machine for 15 minutes is not overdue")
+	}
+	if since := r.histories[replaced.ID].replaced.Sub(start); since != 7*time.Minute {
+		t.Errorf("the timeout of machines that are replaced runs from %v, and not from the first replacement", since)
 	}
 }

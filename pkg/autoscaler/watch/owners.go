@@ -9,7 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/tools/cache"
-	"k8s.io/utils/ptr"
 
 	"headroom.dev/headroom/pkg/workload"
 )
@@ -68,17 +67,3 @@ func (c *Owners) Exists(pod *corev1.Pod) bool {
 
 // Top implements plan.Owners.
 func (c *Owners) Top(pod *corev1.Pod) types.UID { return workload.Objects{Owner: c.Owner}.Top(pod) }
-
-// Replicas returns how many pods the pod's controller wants, if it is of a kind that keeps replicas.
-func (c *Owners) Replicas(pod *corev1.Pod) (replicas int, ok bool) {
-	owner, _ := c.find(pod.Namespace, metav1.GetControllerOfNoCopy(pod))
-	switch owner := owner.(type) {
-	case *appsv1.ReplicaSet:
-		return int(ptr.Deref(owner.Spec.Replicas, 1)), true
-	case *appsv1.StatefulSet:
-		return int(ptr.Deref(owner.Spec.Replicas, 1)), true
-	case *corev1.ReplicationController:
-		return int(ptr.Deref(owner.Spec.Replicas, 1)), true
-	}
-	return 0, false
-}

@@ -96,6 +96,7 @@ var advice = map[string]string{
 	plan.KeptSingleReplica: "Run a second Ready replica, or set " + safeToEvict + " to true on the pod if it may be down for a while.",
 	plan.KeptRunningJob:    "Wait for the pod to end. To let it move, give the Job a podFailurePolicy that ignores the condition DisruptionTarget.",
 	plan.KeptLocalVolume:   "Move the data, or delete the claim and its PersistentVolume if the data is no longer needed.",
+	plan.KeptMovedTwice:    "Wait. The pod may be moved again a day after the first of its two moves.",
 	plan.KeptDrainFailed:   "Fix the cause that is named. To try again at once, remove the annotation " + nodestate.FailedDrainAnnotation + " from the node.",
 
 	plan.KeptCannotReplace:         "Raise the group's maximum, or fix what keeps its new machines from joining.",

@@ -107,12 +107,14 @@ func (c *Cluster) list(ctx context.Context, k *kind, namespace string) ([]client
 	if k.name != "ConfigMap" {
 		return c.listSelected(ctx, k, namespace, "")
 	}
-	priorities, err := c.listSelected(ctx, k, namespace, "metadata.name="+config.PrioritiesName)
-	if err != nil {
-		return nil, err
+	var all []client.Object
+	for _, name := range []string{config.PrioritiesName, planinput.RetainedName, planinput.HandoverName} {
+		found, err := c.listSelected(ctx, k, namespace, "metadata.name="+name)
+		if all = append(all, found...); err != nil {
+			return all, err
+		}
 	}
-	retained, err := c.listSelected(ctx, k, namespace, "metadata.name="+planinput.RetainedName)
-	return append(priorities, retained...), err
+	return all, nil
 }
 
 func (c *Cluster) listSelected(ctx context.Context, k *kind, namespace, fields string) ([]client.Object, error) {

@@ -100,7 +100,7 @@ func fleetBootTime(groups []*nodegroup.Group, given map[string]time.Duration) (s
 // forgetTimers drops every timer and cooldown, which are from another time than the trace's.
 func (w *scenario) forgetTimers() {
 	w.Input.Leaving, w.Input.UnneededSince, w.Input.LastDelete, w.Input.LastFailure = nil, nil, time.Time{}, time.Time{}
-	w.Input.NoScaleUp, w.Input.NoScaleDown = nil, nil
+	w.Input.NoScaleUp, w.Input.NoScaleDown, w.Input.Handover = nil, nil, plan.Handover{}
 	for _, g := range w.Input.Groups {
 		if g.LastScaleUp, g.NoScaleDown = (time.Time{}), nil; g.Template != nil {
 			g.NoScaleUp = nil

@@ -105,6 +105,11 @@ func (s *Snapshot) Prepare(ctx context.Context) (*Pass, error) {
 	builder := s.newBuilder(ctx, clusterAPI)
 	p := &Pass{Model: builder.Model, Fleets: builder.Fleets, Input: plan.Input{Now: s.Now, Settings: settings, Owners: s, TimersElapsed: s.WhatIf, Quotas: s.quotas()}}
 	p.Input.Replica, p.WaitTarget = s.describeReplica, planinput.NewWaitTarget(p.Model)
+	if stored := s.configMap(planinput.HandoverName); stored != nil && !s.WhatIf {
+		if p.Input.Handover, err = planinput.ReadHandover(stored); err != nil {
+			s.Warn(fmt.Sprintf("%s is ignored: %v", s.Objects.Describe(stored), err))
+		}
+	}
 	p.WaitTarget.Object = manifest.Named[*v1alpha1.HeadroomConfig](s.Objects, "", v1alpha1.ConfigName)
 	stored := manifest.All[*v1alpha1.NodeGroup](s.Objects)
 	s.warnOfGroups(builder.Build(&p.Input, stored))

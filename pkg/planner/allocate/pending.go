@@ -4,9 +4,11 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	daemonutil "k8s.io/kubernetes/pkg/controller/daemon/util"
+	"k8s.io/utils/ptr"
 
 	"headroom.dev/headroom/pkg/cluster"
 	"headroom.dev/headroom/pkg/hold"
@@ -100,8 +102,13 @@ func placeNominee(t *trial.Trial, pod *cluster.Pod) *trial.Batch {
 	}
 	b := &trial.Batch{Class: pod.Class, Want: 1, Pods: []*cluster.Pod{pod}}
 	// Its room in the last plan is used up, and must not draw another pod of its class.
-	if t.FollowHints(b, t.HintsFor(pod.Class), func(hinted *trial.Node) bool { return hinted == n }); b.Short() {
+	t.FollowHints(b, t.HintsFor(pod.Class), func(hinted *trial.Node) bool { return hinted == n })
+	switch {
+	case !b.Short():
+	case ptr.Deref(pod.Spec.PreemptionPolicy, "") != corev1.PreemptNever:
 		t.Force(b, n)
+	case t.Fill(b, n, 1) == 0:
+		return nil // Only an attempt to preempt clears a nomination, so this one outlasts its room.
 	}
 	return b
 }

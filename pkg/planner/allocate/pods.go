@@ -59,6 +59,36 @@ func (s *allocator) takeHeldRoom(b *trial.Batch) {
 	}
 }
 
+// takeRoomToCome lets pods that can get no machine into the room that is on its way for pods of a lower priority,
+// which a scheduler would give them. The batches are in order of precedence.
+func (s *allocator) takeRoomToCome(batches []*trial.Batch) {
+	for _, b := range batches {
+		if b.Class.Priority == batches[len(batches)-1].Class.Priority {
+			return
+		}
+		for _, node := range s.ToCome.Nodes() {
+			if !b.Short() {
+				break
+			}
+			n := s.Nodes[node.Index]
+			lower := lists.Filter(n.Placements, func(p *trial.Placement) bool {
+				return p.Live() && len(p.Batch.Pods) > 0 && p.Batch.Class.Priority < b.Class.Priority
+			})
+			if len(lower) == 0 || !n.Open() || !s.Placer(b).Suits(node) {
+				continue
+			}
+			mark := s.Model.Mark()
+			if s.Unplace(lower...); s.Fill(b, n, b.Missing()) == 0 {
+				s.Model.Undo(mark)
+				continue
+			}
+			for _, p := range lower {
+				s.Fill(p.Batch, n, p.Batch.Missing())
+			}
+		}
+	}
+}
+
 // byPrecedence orders real pods' batches. The pods of an optional drain come last among their
 // priority: it is better to call that drain off than to buy a node for the others.
 func byPrecedence(a, b *trial.Batch) int {
@@ -101,7 +131,8 @@ func (s *allocator) findRoom(batches []*trial.Batch) {
 	s.awaitBursts(batches)
 	buying := lists.Filter(batches, func(b *trial.Batch) bool { return b.MayBuy })
 	s.callOffRemovals(buying)
-	s.BuyForPods(buying)
+	s.BuyAhead(buying, func(a, b *trial.Batch) bool { return a.Class.Priority == b.Class.Priority })
+	s.takeRoomToCome(buying)
 	s.FitAll(lists.Filter(batches, func(b *trial.Batch) bool { return b.Short() && !b.MayBuy })...)
 }
 

@@ -36,7 +36,7 @@ func (s *allocator) serveSpare(spare []*Set) {
 	if !s.awaitsRemovals {
 		s.callOffRemovals(batches)
 	}
-	s.BuyInOrder(batches, func(a, b *trial.Batch) bool { return a.Holder == b.Holder })
+	s.BuyAhead(batches, func(a, b *trial.Batch) bool { return a.Holder == b.Holder })
 }
 
 // mostMoved bounds the work of placeAfresh, which a buffer at a limit asks for in every pass.

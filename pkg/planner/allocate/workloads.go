@@ -11,6 +11,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	apitypes "k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
 	"headroom.dev/headroom/apis/headroom/v1alpha1"
@@ -27,8 +28,9 @@ const (
 	burstGap = 3 * time.Second
 	// severalArrivals is how many new ReplicaSets within that time suggest more.
 	severalArrivals = 2
-	// maxLoan is how long after its newest pod a rollout keeps the spare room that its surge has taken.
-	maxLoan = 10 * time.Minute
+	// maxLoan is how long after its newest pod a rollout keeps the spare room that its surge has taken. One that is
+	// stuck gets new pods whenever it is scaled out, so it keeps none for more than maxRollout in all.
+	maxLoan, maxRollout = 10 * time.Minute, 30 * time.Minute
 
 	desiredReplicasAnnotation = "deployment.kubernetes.io/desired-replicas"
 )
@@ -162,7 +164,14 @@ func (s *allocator) surgeOf(pods []*cluster.Pod, desired int) []*cluster.Pod {
 	slices.SortFunc(pods, func(a, b *cluster.Pod) int {
 		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
 	})
-	if !s.Before(pods[len(pods)-1].CreationTimestamp.Add(maxLoan)) {
+	var began time.Time
+	revisions := sets.New[apitypes.UID]()
+	for _, pod := range pods {
+		if !revisions.Has(revision(pod)) {
+			began, revisions = pod.CreationTimestamp.Time, revisions.Insert(revision(pod))
+		}
+	}
+	if !s.Before(plan.Earliest(pods[len(pods)-1].CreationTimestamp.Add(maxLoan), began.Add(maxRollout))) {
 		return nil
 	}
 	return pods[:len(pods)-desired]

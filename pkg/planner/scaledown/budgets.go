@@ -57,25 +57,25 @@ func (s *shrinker) exhausted(c *candidate) (reason, message string) {
 	return s.until(cmp.Or(s.rules.FailedJob(c.pods, c.cause.name), s.rules.LastReady(s.Model, c.pods, c.cause.name)))
 }
 
-// notYet says why nodes that are to go together may not go now.
-func (s *shrinker) notYet(together []*candidate) (reason, message string) {
-	drains := 0
-	for _, c := range together {
-		if reason, message := s.waiting(c); reason != "" {
-			return reason, message
-		}
-		if reason, message := s.exhausted(c); reason != "" {
-			return reason, message
-		}
-		if s.steering(c) || c.alone && s.draining > 0 {
-			return plan.KeptBudget, "it goes once the drains under way have ended"
-		}
-		drains += min(len(c.pods), 1)
+// recovering reports whether the node is held up by pods that have yet to turn Ready.
+func (s *shrinker) recovering(c *candidate) bool {
+	reason, _ := s.exhausted(c)
+	return reason != "" && s.rules.Recovering(c.pods)
+}
+
+// notYet says why a node that is to go may not go now.
+func (s *shrinker) notYet(c *candidate) (reason, message string) {
+	if reason, message := s.waiting(c); reason != "" {
+		return reason, message
 	}
-	for _, c := range together {
-		if budget := s.budget(c.cause.name); drains > 0 && s.draining+drains > budget {
-			return plan.KeptBudget, fmt.Sprintf("the disruption budget allows %s at a time", trial.Plural(budget, "drain"))
-		}
+	if reason, message := s.exhausted(c); reason != "" {
+		return reason, message
+	}
+	if s.steering(c) || c.alone && s.draining > 0 {
+		return plan.KeptBudget, "it goes once the drains under way have ended"
+	}
+	if budget := s.budget(c.cause.name); len(c.pods) > 0 && s.draining >= budget {
+		return plan.KeptBudget, fmt.Sprintf("the disruption budget allows %s at a time", trial.Plural(budget, "drain"))
 	}
 	return "", ""
 }

@@ -20,17 +20,32 @@ func (s *shrinker) deleteEach(candidates []*candidate) []*candidate {
 func (s *shrinker) tryDelete(c *candidate) bool {
 	moves, refusal := s.delete(c)
 	if refusal != nil {
-		if c.keep(refusal.Reason, refusal.Message); refusal.Reason == plan.KeptRunningJob {
+		switch c.keep(refusal.Reason, refusal.Message); refusal.Reason {
+		case plan.KeptRunningJob:
 			s.steerPastJobs(c)
+		case plan.KeptPDB, plan.KeptSingleReplica:
+			s.keepTimer(c)
 		}
 		return false
 	}
 	s.result.UnneededSince[c.Name], s.round.moves = c.since, append(s.round.moves, moves...)
-	c.keep(s.notYet([]*candidate{c}))
+	c.keep(s.notYet(c))
 	if c.due = c.kept.Reason == ""; c.due && c.MovableCount() > 0 {
 		s.start(moves, c)
 	}
 	return true
+}
+
+// keepTimer lets a node's timer run while a new replica turns Ready. Each scale-out would else start it again. The
+// room is left to other nodes meanwhile, since that replica may never be Ready.
+func (s *shrinker) keepTimer(c *candidate) {
+	if _, timed := s.UnneededSince[c.Name]; !timed || !s.recovering(c) {
+		return
+	}
+	defer s.Model.Undo(s.Model.Mark())
+	if s.tryEmptying(c) {
+		s.result.UnneededSince[c.Name] = c.since
+	}
 }
 
 var nowhereToGo = &plan.Shortfall{Reason: plan.KeptNoPlace, Message: "no other node has room for its pods"}

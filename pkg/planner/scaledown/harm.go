@@ -4,6 +4,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	nodeutil "k8s.io/component-helpers/node/util"
 	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 
 	"headroom.dev/headroom/pkg/cluster"
@@ -17,6 +18,7 @@ const (
 	// usualStart is how long a pod may take to turn Ready and still count for one. mostStartHarm bounds a slower one.
 	usualStart    = 30 * time.Second
 	mostStartHarm = 4
+	longestStart  = 30 * time.Minute
 	// An eviction is priced at running an average pod for so many times the node's own wait: by default for 120
 	// minutes, and for 60 where the operator has asked for consolidation.
 	evictionPrice, consolidationEvictionPrice = 12, 6
@@ -25,7 +27,7 @@ const (
 // harm is what evicting the pods costs their owners, where a plain pod counts for one.
 func (s *shrinker) harm(pods []*cluster.Pod) (sum float64) {
 	for _, pod := range pods {
-		harm := min(max(float64(startTime(pod))/float64(usualStart), 1), mostStartHarm)
+		harm := min(max(float64(s.startTime(pod))/float64(usualStart), 1), mostStartHarm)
 		if pod.Class.Claims {
 			harm *= volumeHarm
 		}
@@ -37,14 +39,21 @@ func (s *shrinker) harm(pods []*cluster.Pod) (sum float64) {
 	return sum
 }
 
-// startTime is from binding to Ready, or zero if that is not known.
-func startTime(pod *cluster.Pod) time.Duration {
+// startTime is how long the pod took to turn Ready on a Ready node, or zero if that is not known.
+func (s *shrinker) startTime(pod *cluster.Pod) time.Duration {
 	_, bound := podutil.GetPodCondition(&pod.Status, corev1.PodScheduled)
 	_, ready := podutil.GetPodCondition(&pod.Status, corev1.PodReady)
 	if bound == nil || ready == nil || ready.Status != corev1.ConditionTrue || bound.LastTransitionTime.IsZero() {
 		return 0
 	}
-	return ready.LastTransitionTime.Sub(bound.LastTransitionTime.Time)
+	took := ready.LastTransitionTime.Sub(bound.LastTransitionTime.Time)
+	if took > longestStart {
+		return 0 // It has been unready since.
+	}
+	if _, joined := nodeutil.GetNodeCondition(&s.Node(pod.Spec.NodeName).Object().Status, corev1.NodeReady); joined != nil {
+		took = min(took, ready.LastTransitionTime.Sub(joined.LastTransitionTime.Time))
+	}
+	return took
 }
 
 // averagePodCost is the bill per hour for each pod.

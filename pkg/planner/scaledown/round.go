@@ -37,6 +37,9 @@ func (s *shrinker) joinRound() {
 		s.round.yield = func() bool { return s.Yield(growing) }
 	}
 	s.Work += s.round.earlier.Work
+	if wake := s.round.earlier.Wake; !wake.IsZero() {
+		s.WakeAt(s.Now.Add(max(wake.Sub(s.Now), 1)))
+	}
 	for name := range s.round.earlier.Closed {
 		if n := s.Node(name); n != nil {
 			s.Model.SetClosed(n.Node, true)
@@ -72,6 +75,10 @@ func (s *shrinker) examine(c *candidate) (stuck bool) {
 	} else {
 		stuck = !s.tryDelete(c) && lacksRoom(c.kept.Reason)
 	}
+	// Earlier passes have closed whole nodes, so a lack of room is no reason to stop a timer.
+	if _, timed := s.UnneededSince[c.Name]; timed && len(s.round.earlier.Closed) > 0 && (stuck || c.kept.Reason == plan.KeptDestination) {
+		s.result.UnneededSince[c.Name] = c.since
+	}
 	if s.round.yield != nil {
 		s.round.examined[c.Name] = stuck
 	}
@@ -84,7 +91,7 @@ func lacksRoom(reason string) bool {
 
 // suspendRound records how far the round has come. The stuck nodes keep their timers until its search for swaps.
 func (s *shrinker) suspendRound(stuck []*candidate) {
-	next := plan.Round{Examined: s.round.examined, Closed: s.round.earlier.Closed.Clone(), Work: s.Work}
+	next := plan.Round{Examined: s.round.examined, Closed: s.round.earlier.Closed.Clone(), Work: s.Work, Wake: s.Wake}
 	for name := range s.round.examined {
 		if _, unneeded := s.result.UnneededSince[name]; unneeded {
 			next.Closed.Insert(name)

@@ -240,7 +240,7 @@ func (s *shrinker) order(sw *swap) (fresh []*trial.Node, hints map[*cluster.Clas
 // swapNotYet asks for all the nodes' timers and PDBs, but for only one drain of the budget: the rest can follow.
 func (s *shrinker) swapNotYet(sw *swap) (reason, message string) {
 	for _, c := range sw.old {
-		if reason, message := s.notYet([]*candidate{c}); reason != "" {
+		if reason, message := s.notYet(c); reason != "" {
 			return reason, message
 		}
 	}

@@ -40,10 +40,10 @@ func (s *shrinker) resume(candidates []*candidate) {
 	s.advance(queue, s.HintsFor)
 }
 
-// awaitsRecovery reports whether a queued node is held up by pods that have yet to turn Ready, as the last drain's
-// often have. Its new machine is bought, so it keeps its place for as long as a machine may take.
+// awaitsRecovery reports whether a queued node keeps its place while pods turn Ready, as the last drain's often have
+// yet to. Its new machine is bought, so it does for as long as a machine may take.
 func (s *shrinker) awaitsRecovery(c *candidate) bool {
-	if reason, _ := s.exhausted(c); reason == "" || !s.rules.Recovering(c.pods) {
+	if !s.recovering(c) {
 		return false
 	}
 	s.result.Swap.Blocked = cmp.Or(s.Memory.Swap.Blocked, s.Now)
@@ -87,7 +87,7 @@ func (s *shrinker) advance(queue []*candidate, hints func(*cluster.Class) *trial
 	reason, message := "", ""
 	for len(queue) > 0 {
 		c, mark := queue[0], s.Model.Mark()
-		if reason, message = s.notYet(queue[:1]); reason != "" {
+		if reason, message = s.notYet(c); reason != "" {
 			break
 		}
 		moves, placements, ok := s.follow(c, hints)

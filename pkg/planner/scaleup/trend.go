@@ -22,26 +22,26 @@ const (
 	likeShape = 0.8
 )
 
-// BuyForPods buys for pending pods, which are in order of priority.
-func (s Buyer) BuyForPods(batches []*trial.Batch) {
-	samePriority := func(a, b *trial.Batch) bool { return a.Class.Priority == b.Class.Priority }
+// BuyAhead is BuyInOrder for demand that more is likely to follow: pending pods, and spare room that they have used up.
+func (s Buyer) BuyAhead(batches []*trial.Batch, sameTier func(a, b *trial.Batch) bool) {
+	s.buyInSoundZones(batches, sameTier)
 	if s.Changing() && len(s.policy.Expanders) == 0 && !s.policy.BalanceSimilar && s.OnlyGrow == nil {
 		mark, served := s.Model.Mark(), lists.Filter(batches, func(b *trial.Batch) bool { return b.Short() && s.mayGrowFor(b) })
 		s.buyForTrend(served)
-		// Room for later, and pods of a lower priority, must not use up a limit that pods need now.
-		if s.BuyInOrder(batches, samePriority); !slices.ContainsFunc(served, s.starved) {
+		// Room for later, and demand of a lower tier, must not use up a limit that is needed now.
+		if s.BuyInOrder(batches, sameTier); !slices.ContainsFunc(served, s.starved) {
 			return
 		}
 		s.Model.Undo(mark)
 	}
-	s.BuyInOrder(batches, samePriority)
+	s.BuyInOrder(batches, sameTier)
 }
 
 // buyForTrend orders nodes for as many of the batches as larger ones suit.
 func (s Buyer) buyForTrend(batches []*trial.Batch) {
-	// CPU and memory do not say what a node with devices is worth.
+	// CPU and memory do not say what a node with devices is worth. Pods that keep apart would each get the whole rise.
 	left := lists.Filter(batches, func(b *trial.Batch) bool {
-		return len(s.PreferredNodes(b))+len(b.Class.Requests.ScalarResources)+len(b.Class.Spec.ResourceClaims) == 0
+		return !s.keepsApart(b) && len(s.PreferredNodes(b))+len(b.Class.Requests.ScalarResources)+len(b.Class.Spec.ResourceClaims) == 0
 	})
 	for round := 0; round < trendRounds && len(left) > 0; round++ {
 		first, growable := s.Placer(left[0]), s.Growable()
@@ -59,6 +59,11 @@ func (s Buyer) buyForTrend(batches []*trial.Batch) {
 	}
 }
 
+// keepsApart reports whether the pods may need a node of their own however much room the others have.
+func (s Buyer) keepsApart(b *trial.Batch) bool {
+	return b.Class.Repels() || len(b.Class.Ports) > 0 || slices.ContainsFunc(s.Spreads(b), func(spread trial.Spread) bool { return spread.Hard && !spread.Wide() })
+}
+
 // forTrend returns the best group of each zone for the batches and the rise that is to be expected. If one such
 // node is too little for the batches, it returns all groups that are no poorer in memory, for the packer to choose from.
 func (s Buyer) forTrend(batches []*trial.Batch) (best []*trial.Group) {
@@ -72,28 +77,37 @@ func (s Buyer) forTrend(batches []*trial.Batch) (best []*trial.Group) {
 	}
 	want := s.Turnover.ToBuy(need, load).Plus(lacking, s.Turnover.Rise)
 	suited := lists.Filter(s.Growable(), func(g *trial.Group) bool { return s.Room(batches[0], g.Expected) > 0 })
+	best = bestOfEachZone(suited, want, func(g *trial.Group) float64 { return option{group: g, nodes: 1}.price() })
+	if !slices.ContainsFunc(best, func(g *trial.Group) bool { return !trial.FreeOn(g.Expected.Fresh).Holds(need) }) {
+		return best
+	}
+	// What a commitment has left may pay for just one of the nodes.
+	best = bestOfEachZone(suited, want, func(g *trial.Group) float64 { return g.Price })
+	scarce, leastMemory := false, math.Inf(1)
+	for _, g := range best {
+		leastMemory = min(leastMemory, likeShape*memoryPerCPU(g))
+		// Packing leaves less than half of the nodes unused.
+		scarce = scarce || !(plan.Size{}).Plus(trial.FreeOn(g.Expected.Fresh), float64(s.Growth(g))/2).Holds(need)
+	}
+	return lists.Filter(suited, func(g *trial.Group) bool {
+		// Once the best groups had run out, the packer would have to take any that is rich in memory, however dear.
+		return slices.Contains(best, g) || !scarce && memoryPerCPU(g) >= leastMemory || len(g.Covers) > 0
+	})
+}
+
+// bestOfEachZone returns the groups whose nodes cost least for some room. A larger node is paid for whole.
+func bestOfEachZone(groups []*trial.Group, want plan.Size, priceOf func(*trial.Group) float64) (best []*trial.Group) {
 	prices := map[string]float64{}
-	for _, g := range suited {
+	for _, g := range groups {
 		free := trial.FreeOn(g.Expected.Fresh)
-		price := option{group: g, nodes: 1}.price() / min(1, free.CPU/max(want.CPU, 1), free.Memory/max(want.Memory, 1))
+		price := priceOf(g) / min(1, free.CPU/max(want.CPU, 1), free.Memory/max(want.Memory, 1))
 		if i := slices.IndexFunc(best, func(other *trial.Group) bool { return zoneOf(other) == zoneOf(g) }); i < 0 {
 			best, prices[zoneOf(g)] = append(best, g), price
 		} else if price < prices[zoneOf(g)] {
 			best[i], prices[zoneOf(g)] = g, price
 		}
 	}
-	enough, scarce, leastMemory := true, false, math.Inf(1)
-	for _, g := range best {
-		free := trial.FreeOn(g.Expected.Fresh)
-		enough, leastMemory = enough && free.Holds(need), min(leastMemory, likeShape*memoryPerCPU(g))
-		// Packing leaves less than half of the nodes unused.
-		scarce = scarce || !(plan.Size{}).Plus(free, float64(s.Growth(g))/2).Holds(need)
-	}
-	// Once the best groups had run out, the packer would have to take any that is rich in memory, however dear.
-	if enough || scarce {
-		return best
-	}
-	return lists.Filter(suited, func(g *trial.Group) bool { return memoryPerCPU(g) >= leastMemory || len(g.Covers) > 0 })
+	return best
 }
 
 func memoryPerCPU(g *trial.Group) float64 {
@@ -121,5 +135,5 @@ func (s Buyer) loadFor(b *trial.Batch) (load, shift plan.Size) {
 }
 
 func (s Buyer) mayGrowFor(b *trial.Batch) bool {
-	return slices.ContainsFunc(s.Growable(), func(g *trial.Group) bool { return s.Room(b, g.Expected) > 0 })
+	return slices.ContainsFunc(s.Growable(), func(g *trial.Group) bool { return s.capacity(b, g, g.Expected) > 0 })
 }

@@ -76,7 +76,7 @@ func (t *Trial) PriceOf(nodes []*Node) (price float64) {
 }
 
 // PaidFor reports whether a sound node is to stay because commitments leave next to nothing to save by its
-// going. An empty one stays only for the pods of nodes that do cost something, and takes no limit's room for that.
+// going. An empty one stays only for the pods of nodes that do cost something, and keeps no other group at a limit for that.
 func (t *Trial) PaidFor(n *Node) bool {
 	free := func(g *Group, price float64) bool {
 		return t.Bill.Covers(g.Group) && price < g.Price*t.Settings.Consolidation.MinSavingsPercent/100+PriceTolerance
@@ -86,7 +86,7 @@ func (t *Trial) PaidFor(n *Node) bool {
 	}
 	return n.MovableCount() > 0 ||
 		slices.ContainsFunc(t.Groups, func(g *Group) bool { return g.Removable > 0 && !free(g, -g.PriceOfMore(-1)) }) &&
-			!slices.ContainsFunc(t.Groups, func(g *Group) bool { return t.Exceeded(g) != nil })
+			!slices.ContainsFunc(t.Groups, func(g *Group) bool { l := t.Exceeded(g); return g != n.Group && l != nil && l.Of(n) > 0 })
 }
 
 // Unused is the most that nodes of some groups could save on their prices, by taking what is left of commitments.

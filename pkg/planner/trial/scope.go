@@ -3,6 +3,7 @@ package trial
 import (
 	"slices"
 
+	"headroom.dev/headroom/apis/headroom/v1alpha1"
 	"headroom.dev/headroom/pkg/cluster"
 	"headroom.dev/headroom/pkg/lists"
 	"headroom.dev/headroom/pkg/simulator"
@@ -66,9 +67,12 @@ func (s Scope) moveToReady(b *Batch) {
 	gained := s.Fit(b, s.Ready, b.Missing())
 	// A booking is served before pods that may be about to bind there. It would give up its own
 	// machine for theirs, and one of the two would be bought again.
-	intrudes := b.Holder != nil && b.Holder.Booking() && slices.ContainsFunc(b.Placements[old:], func(p *Placement) bool { return p.Node.ExpectsPods })
+	booking := b.Holder != nil && b.Holder.Booking()
+	intrudes := booking && slices.ContainsFunc(b.Placements[old:], func(p *Placement) bool { return p.Node.ExpectsPods })
+	// While it has to wait for other machines anyway, it would lose one of its own for a gap that any pod may fill.
+	early := booking && b.Holder.Status.Phase == v1alpha1.PhaseGranted && b.Placed < before
 	s.FollowHints(b, were, nil)
-	if s.FitAll(b); gained == 0 || intrudes || b.Placed < before {
+	if s.FitAll(b); gained == 0 || intrudes || early || b.Placed < before {
 		s.Model.Undo(mark)
 	}
 }

@@ -34,6 +34,8 @@ const (
 	// refusalTimeout takes its place while admission refuses a successor. A quota may only be waiting to
 	// count a pod that has just gone.
 	refusalTimeout = 30 * time.Second
+	// progressPeriod is how often it is stored that a drain's pods are still shutting down.
+	progressPeriod = time.Minute
 	// terminationSlack is how long past its grace period a pod is still waited for.
 	terminationSlack = 30 * time.Second
 
@@ -120,14 +122,15 @@ func (s *groupSync) drain(ctx context.Context, r v1alpha1.Removal) error {
 	if len(leaving) == 0 {
 		return s.withdraw(ctx, r, c)
 	}
-	if len(movable) == 0 {
-		return nil
-	}
 	if pod := rescheduledHere(r, c.evictable); pod != nil {
 		return s.giveUp(ctx, r, podArrived(pod)+" despite its taint")
 	}
-	waiting := s.evictSome(ctx, r, movable)
-	if waiting == nil {
+	waiting := errQuotaInUse
+	if len(movable) > 0 {
+		waiting = s.evictSome(ctx, r, movable)
+	}
+	// A pod's successor may not be able to start until the pod has gone, so shutting down counts as progress.
+	if waiting == nil || len(c.terminating) > 0 && r.LastEviction != nil && s.Clock.Since(r.LastEviction.Time) > progressPeriod {
 		s.edit(r.Machine, func(stored *v1alpha1.Removal) { stored.LastEviction = new(metav1.NewTime(s.Clock.Now())) })
 	} else if len(c.terminating) == 0 && s.stalled(r, waiting) {
 		return s.giveUp(ctx, r, "the drain made no progress: "+waiting.Error())
@@ -136,8 +139,10 @@ func (s *groupSync) drain(ctx context.Context, r v1alpha1.Removal) error {
 }
 
 // callOff ends a drain that the cluster has changed under. The same could happen next time, after as many evictions.
-func (s *groupSync) callOff(ctx context.Context, r v1alpha1.Removal, why string) error {
-	err := s.noteFailure(ctx, r, why)
+func (s *groupSync) callOff(ctx context.Context, r v1alpha1.Removal, why string) (err error) {
+	if r.LastEviction != nil {
+		err = s.noteFailure(ctx, r, why)
+	}
 	s.cancel(r, why)
 	return err
 }
@@ -219,8 +224,8 @@ func (s *groupSync) evictSome(ctx context.Context, r v1alpha1.Removal, pods []*c
 	switch {
 	case s.NoScaleDown != nil:
 		return errors.New(s.NoScaleDown.Message)
-	case s.decrementErr != nil:
-		return s.decrementErr
+	case s.inVain(r) != nil:
+		return s.inVain(r)
 	case !s.Drains[r.Node].RoomReady:
 		return errors.New("the room for its pods is not ready")
 	}

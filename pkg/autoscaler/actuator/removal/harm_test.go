@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/tools/cache"
@@ -68,7 +69,7 @@ func staleReplicaIsNoCover(r *rig) {
 	lost := pod.DeepCopy()
 	lost.Name, lost.UID = "lost", "lost"
 	r.pacer.pods = cache.NewIndexer(cache.MetaNamespaceKeyFunc, cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc})
-	r.pacer.replicas = func(*corev1.Pod) (int, bool) { return 2, true }
+	r.pacer.replicas = func(*corev1.Pod) (types.UID, int) { return "web", 2 }
 	r.Must(errors.Join(r.pacer.pods.Add(pod), r.pacer.pods.Add(lost)))
 
 	r.expectNoEviction(machine, errLastReady)

@@ -125,7 +125,6 @@ func (r *rig) restart() {
 	records.Ensure(r.ref.ID(), r.ref.APIVersion)
 	r.Remover = New(Dependencies{
 		Client: c, Backends: nodegroup.Backends{{API: machineapi.API{}, Client: c, Server: server.RESTClient()}}, Records: records,
-		Replicas:  func(*corev1.Pod) (int, bool) { return 0, false },
 		Workloads: workload.Objects{Owner: func(string, *metav1.OwnerReference) metav1.Object { return nil }},
 		Acting:    func() bool { return true }, Changed: func() {}, Reporter: &r.ends, Clock: &r.clock,
 	})

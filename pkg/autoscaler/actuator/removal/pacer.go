@@ -9,7 +9,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
@@ -28,7 +27,7 @@ var (
 	errLastReady       = errors.New("no other replica is Ready")
 )
 
-// pace is what an eviction has to wait for among the other pods of the same controller.
+// pace is what an eviction has to wait for among the other pods of the same workload.
 type pace struct {
 	// oneByOne waits until all replicas are available, and keepOne until another is Ready.
 	oneByOne, keepOne bool
@@ -38,7 +37,7 @@ type pace struct {
 // so a restart loses nothing.
 type evictionPacer struct {
 	pods     cache.Indexer
-	replicas func(*corev1.Pod) (int, bool)
+	replicas func(*corev1.Pod) (workload types.UID, wanted int)
 
 	mu sync.Mutex
 	// evicted has each evicted pod until the cache shows that.
@@ -48,8 +47,8 @@ type evictionPacer struct {
 // evict calls do unless the pod has to wait for another. If the pod may go only because other replicas are
 // Ready, do is given those.
 func (p *evictionPacer) evict(pod *corev1.Pod, how pace, now time.Time, do func(serving []*corev1.Pod) error) error {
-	wanted, replicated := p.replicas(pod)
-	if !replicated || !podutil.IsPodReady(pod) || how == (pace{}) {
+	workload, wanted := p.replicas(pod)
+	if workload == "" || !podutil.IsPodReady(pod) || how == (pace{}) {
 		return do(nil)
 	}
 	serving, err := p.reserve(pod, how, wanted, now)
@@ -92,20 +91,13 @@ func (p *evictionPacer) stillCached(pod *corev1.Pod) bool {
 	return ok && cached.UID == pod.UID && cached.DeletionTimestamp == nil
 }
 
-// staying returns the pods of the same controller that are not on their way out, this one included.
-func (p *evictionPacer) staying(pod *corev1.Pod) (staying []*corev1.Pod) {
-	owner := metav1.GetControllerOfNoCopy(pod).UID
-	objs, _ := p.pods.ByIndex(cache.NamespaceIndex, pod.Namespace) // It fails only for an index that does not exist.
-	for _, obj := range objs {
-		other, ok := obj.(*corev1.Pod)
-		if !ok || other.DeletionTimestamp != nil || p.evicted[other.UID] != nil {
-			continue
-		}
-		if ref := metav1.GetControllerOfNoCopy(other); ref != nil && ref.UID == owner {
-			staying = append(staying, other)
-		}
-	}
-	return staying
+// staying returns the pods of the same workload that are not on their way out, this one included.
+func (p *evictionPacer) staying(pod *corev1.Pod) []*corev1.Pod {
+	workload, _ := p.replicas(pod)
+	return lists.Filter(podsIn(p.pods, pod.Namespace), func(other *corev1.Pod) bool {
+		own, _ := p.replicas(other)
+		return own == workload && other.DeletionTimestamp == nil && p.evicted[other.UID] == nil
+	})
 }
 
 // confirmServing returns an error unless one of the replicas is still Ready. The cache may lag, and an outage cannot

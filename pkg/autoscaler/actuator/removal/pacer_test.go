@@ -5,10 +5,13 @@ import (
 	"testing"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
+
+	"headroom.dev/headroom/pkg/workload"
 )
 
 func TestReplicasWithoutPDBLeaveOneAtATime(t *testing.T) {
@@ -17,16 +20,23 @@ func TestReplicasWithoutPDBLeaveOneAtATime(t *testing.T) {
 		return &corev1.Pod{
 			ObjectMeta: metav1.ObjectMeta{
 				Namespace: "shop", Name: name, UID: types.UID(name), CreationTimestamp: metav1.NewTime(now),
-				OwnerReferences: []metav1.OwnerReference{{UID: "web", Controller: new(true)}},
+				OwnerReferences: []metav1.OwnerReference{{Kind: "ReplicaSet", UID: types.UID("set-" + name), Controller: new(true)}},
 			},
 			Status: corev1.PodStatus{Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: ready}}},
 		}
 	}
 	pods := cache.NewIndexer(cache.MetaNamespaceKeyFunc, cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc})
 	a, b := replica("a", corev1.ConditionTrue), replica("b", corev1.ConditionTrue)
-	fresh := func() *evictionPacer {
-		return &evictionPacer{pods: pods, replicas: func(*corev1.Pod) (int, bool) { return 2, true }}
-	}
+	// Each pod has a ReplicaSet of its own, as amid a rollout.
+	workloads := workload.Objects{Owner: func(_ string, ref *metav1.OwnerReference) metav1.Object {
+		if ref.Kind == workload.DeploymentKind {
+			return &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{UID: "web"}, Spec: appsv1.DeploymentSpec{Replicas: new(int32(2))}}
+		}
+		return &appsv1.ReplicaSet{ObjectMeta: metav1.ObjectMeta{
+			UID: ref.UID, OwnerReferences: []metav1.OwnerReference{{Kind: workload.DeploymentKind, Controller: new(true)}},
+		}}
+	}}
+	fresh := func() *evictionPacer { return &evictionPacer{pods: pods, replicas: workloads.Replicas} }
 	current, how := fresh(), pace{oneByOne: true}
 	check := func(when string, cacheErr error, pod *corev1.Pod, want bool) {
 		t.Helper()

@@ -84,9 +84,7 @@ type Dependencies struct {
 	Records  *store.Groups
 	// Pods is a cache of all pods, indexed by namespace.
 	Pods cache.Indexer
-	// Replicas returns the size that a pod's controller wants, if it keeps replicas.
-	Replicas func(*corev1.Pod) (int, bool)
-	// Workloads and Events are for surges and Jobs.
+	// Workloads and Events are for replicas, surges and Jobs.
 	Workloads workload.Objects
 	Events    eventrecord.EventRecorder
 	// Acting is asked before each step that cannot be undone.
@@ -111,7 +109,7 @@ func New(deps Dependencies) *Remover {
 	return &Remover{
 		Dependencies: deps,
 		queue:        worker.NewQueue[nodegroup.ID](poll),
-		pacer:        evictionPacer{pods: deps.Pods, replicas: deps.Replicas},
+		pacer:        evictionPacer{pods: deps.Pods, replicas: deps.Workloads.Replicas},
 	}
 }
 

@@ -53,6 +53,9 @@ func TestRemover(t *testing.T) {
 		"lost":                  {3, lostMachinesGo},
 		"pod-returns":           {2, evictedPodComesBack},
 		"load-balancer":         {2, loadBalancersKeepADrainingNode},
+		"interrupted-sibling":   {3, interruptedNodeIsDrainedBesideAFailedMachine},
+		"paused":                {2, pauseIsNoFailure},
+		"slow-shutdown":         {2, slowShutdownIsProgress},
 		"lost-room":             {2, lostRoomStopsEvictions},
 		"load-balancer-empty":   {2, loadBalancersKeepANodeUntilItIsSeenEmpty},
 		"stale-replica":         {2, staleReplicaIsNoCover},
@@ -334,6 +337,9 @@ func exhaustedPDB(r *rig) {
 	r.expectRollback("disruption budget")
 	if pod := r.WaitRunning("db", 1)[0]; pod.DeletionTimestamp != nil || pod.Status.Phase != corev1.PodRunning {
 		r.T.Error("the pod was evicted against its PDB")
+	}
+	if failed := nodestate.LastFailedDrain(r.node(machines[0].Node)); !strings.Contains(failed.Why, "disruption budget") {
+		r.T.Errorf("nothing keeps the drain from being repeated: %+v", failed)
 	}
 }
 

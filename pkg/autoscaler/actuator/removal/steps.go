@@ -67,7 +67,7 @@ func (s *groupSync) step(ctx context.Context, r v1alpha1.Removal) error {
 		}
 	}
 	if why := s.obsolete(r, machine); why != "" {
-		if why == s.Drains[r.Node].Stuck && !plan.Cause(r.Cause).Renews() {
+		if s.Abandon == "" && why == s.Drains[r.Node].Stuck && why != plan.MessageNeeded && !plan.Cause(r.Cause).Renews() {
 			return s.callOff(ctx, r, why)
 		}
 		s.cancel(r, why)
@@ -135,23 +135,28 @@ func (s *groupSync) finish(ctx context.Context, r v1alpha1.Removal) (err error) 
 	return client.IgnoreNotFound(err)
 }
 
-// noteFailure keeps a drain that has moved pods in vain from being repeated soon.
+// noteFailure keeps a drain from being repeated soon.
 func (s *groupSync) noteFailure(ctx context.Context, r v1alpha1.Removal, why string) error {
-	if r.LastEviction == nil {
-		return nil
-	}
 	_, _, err := nodewriter.Edit(ctx, s.Client, r.Node, func(node *corev1.Node) {
 		nodestate.NoteFailedDrain(node, record.Clip(why), s.Clock.Now(), s.Settings.ScaleDown.DelayAfterFailure)
 	})
 	return client.IgnoreNotFound(err)
 }
 
+// inVain says why the machine would stay although its node had been drained. The pods of a failed node have to leave anyway.
+func (s *groupSync) inVain(r v1alpha1.Removal) error {
+	if plan.Cause(r.Cause).Urgent() {
+		return nil
+	}
+	return s.decrementErr
+}
+
 func (s *groupSync) taint(ctx context.Context, r v1alpha1.Removal) error {
 	if !s.Acting() {
 		return nil
 	}
-	if record.Planned(r) && s.decrementErr != nil {
-		return s.decrementErr
+	if err := s.inVain(r); err != nil && record.Planned(r) {
+		return err
 	}
 	if err := s.checkSettings(ctx); errors.Is(err, errSettingsChanged) {
 		return nil
@@ -188,7 +193,7 @@ func (s *groupSync) mark(ctx context.Context, r v1alpha1.Removal) error {
 		}
 	}
 	if err := s.backend.Mark(ctx, s.ref, r.Machine); err != nil {
-		return fmt.Errorf("marking machine %s: %w", r.Machine, err)
+		return err
 	}
 	s.setStep(r, v1alpha1.StepMarked)
 	return nil
@@ -201,7 +206,7 @@ func (s *groupSync) rollBack(ctx context.Context, r v1alpha1.Removal, machine *n
 			return nil // A decrement may land after all. Unmarked, it would take any machine.
 		}
 		if err := s.backend.Unmark(ctx, s.ref, r.Machine); err != nil {
-			return fmt.Errorf("unmarking machine %s: %w", r.Machine, err)
+			return err
 		}
 	}
 	if r.Node != "" {

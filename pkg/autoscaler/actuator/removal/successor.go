@@ -11,9 +11,13 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	nodeutil "k8s.io/kubernetes/pkg/util/node"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"headroom.dev/headroom/apis/headroom/v1alpha1"
+	"headroom.dev/headroom/pkg/autoscaler/actuator/nodewriter"
+	"headroom.dev/headroom/pkg/lists"
+	"headroom.dev/headroom/pkg/nodegroup"
 	"headroom.dev/headroom/pkg/workload"
 )
 
@@ -35,9 +39,29 @@ func StartSurge(ctx context.Context, c client.Client, pod *corev1.Pod, deploymen
 	return patch(ctx, c, pod, next)
 }
 
-// UndoSurge gives a pod back to its ReplicaSet, which then keeps the better of the two. If a rollout has
+// UndoSurges undoes those on a node, and returns the pods that it had to evict. It leaves a node that is lost or
+// going: a ReplicaSet would keep the pod there, which still looks Ready, and delete its successor.
+func UndoSurges(ctx context.Context, c client.Client, backends nodegroup.Backends, name string) (evicted []*corev1.Pod, err error) {
+	var node corev1.Node
+	if err := c.Get(ctx, client.ObjectKey{Name: name}, &node); err != nil || !nodeutil.IsNodeReady(&node) {
+		return nil, client.IgnoreNotFound(err)
+	}
+	if deleting, err := MachineDeleting(ctx, backends, &node); deleting || err != nil {
+		return nil, err
+	}
+	pods, err := nodewriter.Pods(ctx, c, name)
+	for _, pod := range lists.Filter(pods, Surging) {
+		gone, undoErr := undoSurge(ctx, c, pod)
+		if err = errors.Join(err, undoErr); gone {
+			evicted = append(evicted, pod)
+		}
+	}
+	return evicted, err
+}
+
+// undoSurge gives a pod back to its ReplicaSet, which then keeps the better of the two. If a rollout has
 // deleted the ReplicaSet meanwhile, the pod is evicted.
-func UndoSurge(ctx context.Context, c client.Client, pod *corev1.Pod) (evicted bool, err error) {
+func undoSurge(ctx context.Context, c client.Client, pod *corev1.Pod) (evicted bool, err error) {
 	err = c.Get(ctx, client.ObjectKey{Namespace: pod.Namespace, Name: pod.Annotations[v1alpha1.SurgeAnnotation]}, &appsv1.ReplicaSet{})
 	if apierrors.IsNotFound(err) {
 		err = c.SubResource("eviction").Create(ctx, pod.DeepCopy(), &policyv1.Eviction{

@@ -15,12 +15,10 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
-	nodeutil "k8s.io/kubernetes/pkg/util/node"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"headroom.dev/headroom/apis/headroom/v1alpha1"
-	"headroom.dev/headroom/pkg/autoscaler/actuator/nodewriter"
 	"headroom.dev/headroom/pkg/lists"
 	"headroom.dev/headroom/pkg/nodegroup"
 	"headroom.dev/headroom/pkg/plan"
@@ -33,6 +31,7 @@ const surgeReview = 15 * time.Second
 var (
 	errSuccessorNotReady = errors.New("its successor is not Ready yet")
 	errSuccessorRefused  = errors.New("its successor cannot be created")
+	errQuotaInUse        = errors.New("another pod's successor has the quota that its pods' successors need")
 	errPredecessor       = errors.New("its predecessor has not gone yet")
 )
 
@@ -81,10 +80,22 @@ func (s *groupSync) evictInTurn(ctx context.Context, pod *corev1.Pod, cause plan
 	})
 }
 
-// takesTurn reports whether the pod lacks the quota for its surge only while another of these pods has its successor.
-func (s *groupSync) takesTurn(pod *corev1.Pod, others []*corev1.Pod) bool {
+// takesTurn reports whether the pod lacks the quota for its surge only while another pod has its successor. The
+// cache may not yet show that of its neighbours, which were just read.
+func (s *groupSync) takesTurn(pod *corev1.Pod, neighbours []*corev1.Pod) bool {
 	surging := func(other *corev1.Pod) bool { return other.Namespace == pod.Namespace && workload.SurgeBegun(other) }
-	return !workload.SurgeBegun(pod) && slices.ContainsFunc(others, surging) && s.describe(s.View, pod).OverQuota
+	return !workload.SurgeBegun(pod) && s.describe(s.View, pod).OverQuota &&
+		(slices.ContainsFunc(neighbours, surging) || slices.ContainsFunc(podsIn(s.Pods, pod.Namespace), surging))
+}
+
+func podsIn(pods cache.Indexer, namespace string) (found []*corev1.Pod) {
+	objs, _ := pods.ByIndex(cache.NamespaceIndex, namespace) // It fails only for an index that does not exist.
+	for _, obj := range objs {
+		if pod, ok := obj.(*corev1.Pod); ok {
+			found = append(found, pod)
+		}
+	}
+	return found
 }
 
 // endSurge evicts a pod once its Deployment has all its replicas without it.
@@ -160,33 +171,18 @@ func (r *Remover) startSurge(ctx context.Context, pod *corev1.Pod, replica workl
 }
 
 // siblings returns the Deployment's other pods that are not terminating.
-func (r *Remover) siblings(pod *corev1.Pod, deployment *appsv1.Deployment) (found []*corev1.Pod) {
-	objs, _ := r.Pods.ByIndex(cache.NamespaceIndex, pod.Namespace) // It fails only for an index that does not exist.
-	for _, obj := range objs {
-		if other, ok := obj.(*corev1.Pod); ok && other.UID != pod.UID && other.DeletionTimestamp == nil {
-			if owner := r.Workloads.DeploymentOf(other); owner != nil && owner.UID == deployment.UID {
-				found = append(found, other)
-			}
-		}
-	}
-	return found
+func (r *Remover) siblings(pod *corev1.Pod, deployment *appsv1.Deployment) []*corev1.Pod {
+	return lists.Filter(podsIn(r.Pods, pod.Namespace), func(other *corev1.Pod) bool {
+		owner := r.Workloads.DeploymentOf(other)
+		return other.UID != pod.UID && other.DeletionTimestamp == nil && owner != nil && owner.UID == deployment.UID
+	})
 }
 
 // undoSurges is for a node that stays after all.
 func (r *Remover) undoSurges(ctx context.Context, name string) error {
-	var node corev1.Node
-	// A ReplicaSet would keep a dead pod that still looks Ready, and delete its successor.
-	if err := r.Client.Get(ctx, client.ObjectKey{Name: name}, &node); err != nil || !nodeutil.IsNodeReady(&node) {
-		return client.IgnoreNotFound(err)
-	}
-	pods, err := nodewriter.Pods(ctx, r.Client, name)
-	for _, pod := range pods {
-		if Surging(pod) {
-			evicted, undoErr := UndoSurge(ctx, r.Client, pod)
-			if err = errors.Join(err, undoErr); evicted {
-				r.Reporter.Evicted(pod, nil)
-			}
-		}
+	evicted, err := UndoSurges(ctx, r.Client, r.Backends, name)
+	for _, pod := range evicted {
+		r.Reporter.Evicted(pod, nil)
 	}
 	return err
 }
