@@ -192,6 +192,17 @@ func TestTheCapOnGroupsLeavesNoPodOutForASaving(t *testing.T) {
 	r.expect("how long an empty group stays", r.fleets.Expiry(r.Groups[0], r.Now).Sub(r.Now), 10*time.Second)
 }
 
+func TestOffersAloneDoNotCrowdEmptyGroupsOut(t *testing.T) {
+	r := newRig(t, families())
+	r.fleet("maxGroups: 3")
+	r.pods(1, builders.Pod("first", "1", "1Gi"))
+	r.order(r.plan())
+	r.pods(50, builders.Pod("web", "1", "1Gi"))
+	r.pods(20, builders.Pod("db", "1", "30Gi"))
+	r.plan()
+	r.expect("an empty group stays", r.fleets.Expiry(r.Groups[0], r.Now).Sub(r.Now) > time.Minute, true)
+}
+
 func TestGroupsThatAreNoLongerOfferedKeepTheirMachines(t *testing.T) {
 	for name, change := range map[string]func(*rig, *v1alpha1.NodeFleet){
 		"the fleet is deleted": func(r *rig, object *v1alpha1.NodeFleet) { r.delete(object) },

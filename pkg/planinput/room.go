@@ -39,7 +39,8 @@ type claim struct {
 func (w *WaitTarget) size(in *plan.Input) {
 	bill := 0.0
 	for _, g := range in.Groups {
-		bill += g.Price * float64(g.Replicas)
+		// If an order raised the budget, it could change the chunks to ones that need no machine, be cancelled, and so on.
+		bill += g.Price * float64(g.Replicas-g.Ordered)
 	}
 	// The bill is taken to have the room in it already. Any other reckoning would change as the room is bought.
 	budget := bill*w.settings.MaxCostPercent/(100+w.settings.MaxCostPercent) + leastPrice

@@ -155,6 +155,19 @@ func TestTheCapIsInWholeMachines(t *testing.T) {
 	}
 }
 
+func TestMachinesOnTheirWayDoNotRaiseTheCap(t *testing.T) {
+	c := newCluster(t, 4)
+	c.begin(func() { c.create(80, web) })
+	c.create(80, web)
+	for range 3 {
+		c.Step()
+	}
+	want(t, "machines before the new ones have joined", c.workers.Replicas, 40)
+	c.minute()
+	c.minute()
+	want(t, "machines afterwards", c.workers.Replicas, 41)
+}
+
 func TestNoNamespaceUsesUpTheOthersShareOfTheCap(t *testing.T) {
 	c := newCluster(t, 5)
 	c.Group("own", node.Taint("own").Label("team", "greedy"), 0, 1000)

@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"headroom.dev/headroom/apis/headroom/v1alpha1"
 	"headroom.dev/headroom/pkg/nodegroup"
 	"headroom.dev/headroom/pkg/plan"
 	"headroom.dev/headroom/test/builders"
@@ -149,4 +150,10 @@ func TestPodsThatKeepApartDoNotEachGetTheRise(t *testing.T) {
 			wantScaleUps(t, w.Step(), "c4 0->10")
 		})
 	}
+}
+
+func TestSpareRoomIsRefilledForTheTrend(t *testing.T) {
+	w := afterAnHour(t, 3)
+	w.Set("spare", v1alpha1.ModeSpare, 1, builders.Pod("web", "1", "4Gi"))
+	wantScaleUps(t, w.Step(), "m32 0->1")
 }

@@ -135,7 +135,11 @@ func bookForLargerPods(p arena) {
 
 func bookExclusively(p arena) {
 	p.allowReservations()
-	p.group("8", 0, 4)
+	filler := p.pod("100m", corev1.DefaultSchedulerName)
+	p.PriorityClass("expendable", -11)
+	filler.Spec.PriorityClassName, filler.Spec.NodeName = "expendable", p.group("8", 1, 4)[0].Name
+	p.Pods("filler", 1, filler)
+	p.WaitRunning("filler", 1)
 	template := p.pod("3", corev1.DefaultSchedulerName)
 	template.Spec.Tolerations = []corev1.Toleration{{Key: v1alpha1.BookedTaint, Operator: corev1.TolerationOpExists}}
 	request := atomicRequest("job", 4)

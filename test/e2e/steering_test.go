@@ -95,6 +95,9 @@ func steerAfterAHandover(s site) {
 	s.StartDaemon(sandbox.Scheduler)
 	s.setMinimum(set, 1)
 	s.waitKept(set, plan.KeptMovedTwice, 2)
+	explained, err := kubectlPlugin{Env: s.Env, cache: s.T.TempDir()}.run("explain node "+pods[0].Spec.NodeName, "")
+	s.Must(err)
+	s.expectText(explained, "has been moved twice")
 	s.Eventually("the moves of the last day alone to be stored", func() error {
 		s.Get(stored)
 		text := stored.Data["handover.json"]

@@ -27,7 +27,7 @@ func (s Buyer) BuyAhead(batches []*trial.Batch, sameTier func(a, b *trial.Batch)
 	s.buyInSoundZones(batches, sameTier)
 	if s.Changing() && len(s.policy.Expanders) == 0 && !s.policy.BalanceSimilar && s.OnlyGrow == nil {
 		mark, served := s.Model.Mark(), lists.Filter(batches, func(b *trial.Batch) bool { return b.Short() && s.mayGrowFor(b) })
-		s.buyForTrend(served)
+		s.buyForTrend(served, batches)
 		// Room for later, and demand of a lower tier, must not use up a limit that is needed now.
 		if s.BuyInOrder(batches, sameTier); !slices.ContainsFunc(served, s.starved) {
 			return
@@ -37,8 +37,8 @@ func (s Buyer) BuyAhead(batches []*trial.Batch, sameTier func(a, b *trial.Batch)
 	s.BuyInOrder(batches, sameTier)
 }
 
-// buyForTrend orders nodes for as many of the batches as larger ones suit.
-func (s Buyer) buyForTrend(batches []*trial.Batch) {
+// buyForTrend orders nodes for as many of the batches as larger ones suit. They are the short ones among all.
+func (s Buyer) buyForTrend(batches, all []*trial.Batch) {
 	// CPU and memory do not say what a node with devices is worth. Pods that keep apart would each get the whole rise.
 	left := lists.Filter(batches, func(b *trial.Batch) bool {
 		return !s.keepsApart(b) && len(s.PreferredNodes(b))+len(b.Class.Requests.ScalarResources)+len(b.Class.Spec.ResourceClaims) == 0
@@ -50,7 +50,9 @@ func (s Buyer) buyForTrend(batches []*trial.Batch) {
 			placer := s.Placer(b)
 			return !slices.ContainsFunc(growable, func(g *trial.Group) bool { return placer.Suits(g.Expected.Fresh) != first.Suits(g.Expected.Fresh) })
 		})
-		if s.OnlyGrow = s.forTrend(alike); len(s.OnlyGrow) > 0 {
+		// A set that is spread has a batch in each domain, and stands for the pods of all of them.
+		whole := lists.Filter(all, func(b *trial.Batch) bool { return b == left[0] || b.Holder != nil && b.Holder == left[0].Holder })
+		if s.OnlyGrow = s.forTrend(alike, whole); len(s.OnlyGrow) > 0 {
 			s.Buy(alike)
 		}
 		s.OnlyGrow = nil
@@ -64,10 +66,10 @@ func (s Buyer) keepsApart(b *trial.Batch) bool {
 	return b.Class.Repels() || len(b.Class.Ports) > 0 || slices.ContainsFunc(s.Spreads(b), func(spread trial.Spread) bool { return spread.Hard && !spread.Wide() })
 }
 
-// forTrend returns the best group of each zone for the batches and the rise that is to be expected. If one such
-// node is too little for the batches, it returns all groups that are no poorer in memory, for the packer to choose from.
-func (s Buyer) forTrend(batches []*trial.Batch) (best []*trial.Group) {
-	load, lacking := s.loadFor(batches[0])
+// forTrend returns the best group of each zone for the batches and the rise to expect of pods like rising. If one
+// such node is too little for the batches, it returns all groups that are no poorer in memory, for the packer to choose from.
+func (s Buyer) forTrend(batches, rising []*trial.Batch) (best []*trial.Group) {
+	load, lacking := s.loadFor(rising)
 	if load.CPU == 0 {
 		return nil
 	}
@@ -115,12 +117,11 @@ func memoryPerCPU(g *trial.Group) float64 {
 	return free.Memory / max(free.CPU, 1)
 }
 
-// loadFor returns the load of the nodes that suit a batch, and a shift of it towards the resource that they are short of.
-func (s Buyer) loadFor(b *trial.Batch) (load, shift plan.Size) {
-	placer := s.Placer(b)
+// loadFor returns the load of the nodes that suit any of the batches, and a shift of it towards the resource that they are short of.
+func (s Buyer) loadFor(batches []*trial.Batch) (load, shift plan.Size) {
 	var used, has plan.Size
 	for _, n := range s.Registered() {
-		if !n.IsReady() || !placer.Suits(n.Node) {
+		if !n.IsReady() || !slices.ContainsFunc(batches, func(b *trial.Batch) bool { return s.Placer(b).Suits(n.Node) }) {
 			continue
 		}
 		if load = load.Plus(plan.SizeOf(n.Workload()), 1); !slices.Contains(s.Memory.Unneeded, n.Name) {

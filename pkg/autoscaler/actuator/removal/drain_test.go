@@ -38,14 +38,12 @@ func (r *rig) halfDrained() (node string, first *corev1.Pod) {
 	return machine.Node, first
 }
 
-func pauseIsNoFailure(r *rig) {
+func givingWayIsNoFailure(r *rig, abandon, stuck string) {
 	node, first := r.halfDrained()
 	r.Update(first, func() { first.Finalizers = nil })
-	r.editView = func(view *View) {
-		view.Abandon, view.Drains[node] = plan.MessagePaused, plan.Drain{Node: node, Stuck: plan.MessagePaused}
-	}
+	r.editView = func(view *View) { view.Abandon, view.Drains[node] = abandon, plan.Drain{Node: node, Stuck: stuck} }
 	r.runToEnd()
-	r.expectRollback(plan.MessagePaused)
+	r.expectRollback(stuck)
 	r.Must(sandboxtest.Equal(nodestate.LastFailedDrain(r.node(node)).Why, ""))
 }
 
