@@ -175,9 +175,12 @@ func (l *lookups) Scale(_ string, ref v1beta1.ScalableRef) (*autoscalingv1.Scale
 	var last *autoscalingv1.Scale
 	return l.scales.get(l.r.lifetime, fmt.Sprintf("%q", ref), poll(l, scaleInterval, func(ctx context.Context) (*autoscalingv1.Scale, error) {
 		scale, err := l.readScale(ctx, ref)
-		if gone := errors.Is(err, errNoScale) || meta.IsNoMatchError(err); err != nil && !gone && last != nil {
-			// A passing fault is no reason to give up the room.
-			return last, nil
+		switch {
+		case err == nil, errors.Is(err, errNoScale), errors.Is(err, errNotNamespaced), meta.IsNoMatchError(err):
+		case last != nil:
+			return last, nil // A passing fault is no reason to give up the room.
+		case !apierrors.IsForbidden(err):
+			err = fmt.Errorf("%w: %w", demand.ErrPassing, err)
 		}
 		last = scale
 		return scale, err

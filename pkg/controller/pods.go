@@ -100,6 +100,9 @@ func trimPod(pod *corev1.Pod, whole bool) *corev1.Pod {
 		Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID, ResourceVersion: pod.ResourceVersion,
 		CreationTimestamp: pod.CreationTimestamp, DeletionTimestamp: pod.DeletionTimestamp,
 	}}
+	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
+		trimmed.OwnerReferences = []metav1.OwnerReference{{Kind: owner.Kind, Controller: owner.Controller}}
+	}
 	if i := slices.IndexFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodResizePending }); i >= 0 {
 		trimmed.Status.Conditions = []corev1.PodCondition{pod.Status.Conditions[i]}
 	}

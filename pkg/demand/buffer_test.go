@@ -9,6 +9,7 @@ import (
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"headroom.dev/headroom/apis/autoscaling/v1beta1"
 )
@@ -161,10 +162,11 @@ func TestShapeFollowsLivePods(t *testing.T) {
 	sized("other", "db", "4")
 	sized("done", "web", "4").Status.Phase = corev1.PodSucceeded
 	sized("refused", "web", "400").Status.Conditions = []corev1.PodCondition{{Type: corev1.PodResizePending, Reason: corev1.PodReasonInfeasible}}
+	sized("migration", "web", "4").OwnerReferences = []metav1.OwnerReference{{Kind: "Job", Controller: new(true)}}
 	w.wantCount(8)
 	sized("a", "web", "250m")
 	w.wantCount(16)
-	sized("b", "web", "1")
+	sized("b", "web", "1").OwnerReferences = []metav1.OwnerReference{{Kind: "ReplicaSet", Controller: new(true)}}
 	w.wantCount(4)
 	want(t, "memory", w.shape().Containers[0].Resources.Requests.Memory().Equal(resource.MustParse("1Gi")), true)
 }
@@ -184,6 +186,11 @@ func TestSampledShapeLeavesOutWhatIsThePodsOwn(t *testing.T) {
 	s := w.shape()
 	want(t, "shape", fmt.Sprintln(w.set().Spec.PodSets[0].Template.Labels, len(s.Volumes), s.Volumes[0].Name, len(s.Containers[0].VolumeMounts), s.NodeName),
 		"map[app:web] 1 shared 0 \n")
+
+	w.after(time.Minute).pod("c", "app: web, pod-template-hash: next", `containers: [{name: c}], topologySpreadConstraints: [{matchLabelKeys: [pod-template-hash]}]`)
+	want(t, "labels that a spread matches", fmt.Sprint(w.resolve().set().Spec.PodSets[0].Template.Labels), "map[app:web pod-template-hash:next]")
+	w.in.Scale = func(string, v1beta1.ScalableRef) (*autoscalingv1.Scale, error) { return nil, ErrPassing }
+	w.wantCount(2)
 }
 
 func TestARecreatedSourceGetsANewSet(t *testing.T) {

@@ -50,6 +50,9 @@ type Live interface {
 // ErrPending leaves an object, and the set that it has, as they are for now.
 var ErrPending = errors.New("not known yet")
 
+// ErrPassing marks a failure to read a workload's scale that says nothing of the workload. Its buffer keeps its room.
+var ErrPassing = errors.New("the API server gave no answer")
+
 // Result is the demand of all namespaces, in a stable order.
 type Result struct {
 	// Sets are all the sets that should exist. One that continues an existing set has its identity

@@ -40,12 +40,12 @@ func (ns *namespace) record(history []v1alpha1.Sample, present v1alpha1.Sample, 
 	return append(kept, present)
 }
 
-// mergeClosest joins the two samples that ended closest together. The extreme one stands for both,
-// which errs toward more spare room.
+// mergeClosest joins the two samples that together lasted the shortest time. The extreme one stands for both,
+// which errs toward more spare room. The oldest is left alone, or a steady ramp would put its end off for ever.
 func mergeClosest(samples []v1alpha1.Sample) []v1alpha1.Sample {
-	gap := func(i int) time.Duration { return samples[i+1].Until.Sub(samples[i].Until.Time) }
-	best := 0
-	for i := range len(samples) - 1 {
+	gap := func(i int) time.Duration { return samples[i+1].Until.Sub(samples[i-1].Until.Time) }
+	best := 1
+	for i := 2; i < len(samples)-1; i++ {
 		if gap(i) < gap(best) {
 			best = i
 		}

@@ -47,11 +47,16 @@ func TestTargetRisesAtOnceAndFallsAfterTheWindow(t *testing.T) {
 
 func TestStabilizationNeverFallsEarlyAndStaysSmall(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
+	t.Run("random", func(t *testing.T) { stabilize(t, func() int32 { return random.Int32N(12) - 7 }) })
+	t.Run("steady", func(t *testing.T) { stabilize(t, func() int32 { return -1 }) })
+}
+
+func stabilize(t *testing.T, step func() int32) {
 	w := withPolicy(t, "")
 	var values []int32
 	value := int32(300)
 	for range 400 {
-		value = max(value+random.Int32N(12)-7, 0)
+		value = max(value+step(), 0)
 		values = append(values, value)
 		w.after(10 * time.Second).policy(fmt.Sprint("replicas: ", value))
 		got := w.resolve().Buffers[0].Target()

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	quota "k8s.io/apiserver/pkg/quota/v1"
 	resourcehelper "k8s.io/component-helpers/resource"
+	fwk "k8s.io/kube-scheduler/framework"
 )
 
 // tokenVolumePrefix starts the random name of the volume that admission adds to every pod.
@@ -81,15 +82,32 @@ func byAge(a, b *corev1.Pod) int {
 
 // nextPod guesses a workload's next pod from its newest.
 func nextPod(pods []*corev1.Pod) corev1.PodTemplateSpec {
-	template := commonTemplate(slices.MaxFunc(pods, byAge), pods)
+	newest := slices.MaxFunc(pods, byAge)
+	template := commonTemplate(newest, pods)
 	for _, key := range instanceLabels {
 		delete(template.Labels, key)
+	}
+	// The API server has merged these labels into the pod's selectors, which chunks without them would not match.
+	for _, key := range matchedLabelKeys(&newest.Spec) {
+		if value, has := newest.Labels[key]; has {
+			template.Labels[key] = value
+		}
 	}
 	if len(pods) == 1 {
 		// Nothing shows that the only pod's claims would be shared.
 		dropVolumes(&template.Spec, func(v corev1.Volume) bool { return v.PersistentVolumeClaim != nil })
 	}
 	return template
+}
+
+func matchedLabelKeys(spec *corev1.PodSpec) (keys []string) {
+	for _, spread := range spec.TopologySpreadConstraints {
+		keys = append(keys, spread.MatchLabelKeys...)
+	}
+	for _, term := range slices.Concat(fwk.GetPodAffinityTerms(spec.Affinity), fwk.GetPodAntiAffinityTerms(spec.Affinity)) {
+		keys = slices.Concat(keys, term.MatchLabelKeys, term.MismatchLabelKeys)
+	}
+	return keys
 }
 
 var resizable = []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory}

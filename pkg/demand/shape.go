@@ -142,6 +142,11 @@ func (ns *namespace) workloadShape(ref v1beta1.ScalableRef, last *v1alpha1.Virtu
 	}
 	// Asked for even while the dry run is pending, so that both are awaited together.
 	pods, podsErr := ns.activePods(selector, false)
+	// A chart's Jobs often have the labels of its Deployment.
+	pods = slices.DeleteFunc(pods, func(pod *corev1.Pod) bool {
+		owner := metav1.GetControllerOfNoCopy(pod)
+		return owner != nil && owner.Kind != ref.Kind && (owner.Kind != "ReplicaSet" || ref.Kind != "Deployment")
+	})
 	if err == nil && podsErr == nil {
 		s.template = withLiveResources(s.template, pods)
 	}
@@ -155,8 +160,8 @@ func (ns *namespace) sampledShape(ref v1beta1.ScalableRef, last *v1alpha1.Virtua
 		return shape{}, 0, problemf(reasonWorkload, "the scale of %s %s can only be read from a cluster", ref.Kind, ref.Name)
 	}
 	scale, err := ns.in.Scale(ns.name, ref)
-	if errors.Is(err, ErrPending) {
-		return shape{}, 0, err
+	if errors.Is(err, ErrPending) || errors.Is(err, ErrPassing) && last != nil && last.Annotations[shapeAnnotation] == Fingerprint(ref) {
+		return shape{}, 0, ErrPending
 	} else if err != nil {
 		return shape{}, 0, problemf(reasonWorkload, "cannot read the scale of %s %s: %v", ref.Kind, ref.Name, err)
 	}

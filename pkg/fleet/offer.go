@@ -170,10 +170,12 @@ func (fl *fleet) reviewFailures(owned []*nodegroup.Group, in *plan.Input) (next 
 	maps.DeleteFunc(fl.unavailable, func(_ v1alpha1.Offering, u v1alpha1.UnavailableOffering) bool { return !u.Until.After(in.Now) })
 	for _, g := range owned {
 		origin, _ := derive.OriginOf(g.Object)
-		_, known := fl.unavailable[origin.Offering]
 		if block := g.NoScaleUp; block != nil && block.Until.After(in.Now) {
 			fl.keepOff(origin.Offering, block)
-		} else if i := slices.IndexFunc(g.Machines, lost); i >= 0 && !known && origin.CapacityType == v1alpha1.CapacitySpot {
+		}
+		// The failure of its successor may be seen first.
+		known := fl.unavailable[origin.Offering].Reason == ReasonInterrupted
+		if i := slices.IndexFunc(g.Machines, lost); i >= 0 && !known && origin.CapacityType == v1alpha1.CapacitySpot {
 			// Unlike a stock-out, an interruption costs evictions, so the first backoff is already the longest.
 			fl.keepOff(origin.Offering, &nodegroup.Block{
 				Reason: ReasonInterrupted, Message: "the cloud took back machine " + g.Machines[i].Name, Until: in.Now.Add(in.Settings.Backoff.Max),

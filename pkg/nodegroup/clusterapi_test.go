@@ -160,9 +160,9 @@ func TestAClusterAPIMachineThatDoesNotGoTakesUpItsReplica(t *testing.T) {
 	r.apply(capiObject("v1beta2", "MachineSet", "db", "one", 1, bounded))
 	r.apply(fmt.Sprintf(`{apiVersion: cluster.x-k8s.io/v1beta2, kind: Machine, metadata: {namespace: fleet, name: m, deletionTimestamp: %q,
   labels: {cluster.x-k8s.io/set-name: db}}}`, r.in.Now.Format(time.RFC3339)))
-	equal(t, "upcoming at first", record.Count(r.group()).Upcoming, 1)
+	equal(t, "stuck at first", record.Count(r.group()).Stuck, 0)
 	r.wantProblem("")
 	r.in.Now = r.build().Wake
-	equal(t, "upcoming later", record.Count(r.group()).Upcoming, 0)
+	equal(t, "stuck later", record.Count(r.group()).Stuck, 1)
 	r.wantProblem("Machine m has been deleting for over 5m")
 }

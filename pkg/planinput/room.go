@@ -14,6 +14,7 @@ import (
 	"headroom.dev/headroom/apis/headroom/v1alpha1"
 	"headroom.dev/headroom/pkg/cluster"
 	"headroom.dev/headroom/pkg/demand/forecast"
+	"headroom.dev/headroom/pkg/nodegroup"
 	"headroom.dev/headroom/pkg/plan"
 )
 
@@ -35,15 +36,26 @@ type claim struct {
 	wanted, granted int
 }
 
+// bill is the price of the groups' machines. It does not fall when an order is cancelled. An order raises the
+// budget, which may change the chunks to ones that need no machine, so it could else be made and cancelled without end.
+type bill struct{ joined, highest float64 }
+
+func (b *bill) follow(groups []*nodegroup.Group) {
+	var all, joined float64
+	for _, g := range groups {
+		all, joined = all+g.Price*float64(g.Replicas), joined+g.Price*float64(g.Replicas-g.Ordered)
+	}
+	if joined < b.joined-leastPrice {
+		b.highest = 0
+	}
+	b.joined, b.highest = joined, max(b.highest, all)
+}
+
 // size works out the sets.
 func (w *WaitTarget) size(in *plan.Input) {
-	bill := 0.0
-	for _, g := range in.Groups {
-		// If an order raised the budget, it could change the chunks to ones that need no machine, be cancelled, and so on.
-		bill += g.Price * float64(g.Replicas-g.Ordered)
-	}
+	w.bill.follow(in.Groups)
 	// The bill is taken to have the room in it already. Any other reckoning would change as the room is bought.
-	budget := bill*w.settings.MaxCostPercent/(100+w.settings.MaxCostPercent) + leastPrice
+	budget := w.bill.highest*w.settings.MaxCostPercent/(100+w.settings.MaxCostPercent) + leastPrice
 	for _, p := range w.history.Pools {
 		p.KeepChunksWithin(p.fitsAMachine)
 	}

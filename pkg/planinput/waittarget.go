@@ -34,6 +34,7 @@ type WaitTarget struct {
 	podsByPool
 	arrivals
 
+	bill bill
 	// sets have the status that the last plan gave them, and row is their sum.
 	sets []*roomSet
 	row  plan.Demand
@@ -89,6 +90,7 @@ func (w *WaitTarget) forecastSettings(p *pool) forecast.Settings {
 }
 
 func (w *WaitTarget) age() {
+	w.bill = bill{}
 	w.history.Feedback.Age()
 	w.history.Pools = slices.DeleteFunc(w.history.Pools, func(p *pool) bool {
 		p.Age()

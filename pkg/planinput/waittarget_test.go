@@ -155,17 +155,22 @@ func TestTheCapIsInWholeMachines(t *testing.T) {
 	}
 }
 
-func TestMachinesOnTheirWayDoNotRaiseTheCap(t *testing.T) {
+func TestACancelledOrderDoesNotChangeTheRoomAtOnce(t *testing.T) {
 	c := newCluster(t, 4)
 	c.begin(func() { c.create(80, web) })
-	c.create(80, web)
+	burst := c.create(80, web)
 	for range 3 {
 		c.Step()
 	}
-	want(t, "machines before the new ones have joined", c.workers.Replicas, 40)
-	c.minute()
-	c.minute()
-	want(t, "machines afterwards", c.workers.Replicas, 41)
+	chunks := c.status().Chunks
+	c.delete(burst)
+	for range 3 {
+		c.Shrink(c.Step())
+	}
+	want(t, "chunks", [2]int32{chunks, c.status().Chunks}, [2]int32{4, 4})
+	c.Now = c.Now.Add(time.Hour)
+	c.Step()
+	want(t, "chunks an hour later", c.status().Chunks, 0)
 }
 
 func TestNoNamespaceUsesUpTheOthersShareOfTheCap(t *testing.T) {

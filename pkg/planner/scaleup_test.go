@@ -415,6 +415,8 @@ func TestAPodDoesNotWaitForAReplicaThatAStuckMachineTakesUp(t *testing.T) {
 	wantScaleUps(t, w.Plan(), "")
 	g.Machines[0].Stuck = true
 	wantScaleUps(t, w.Plan(), "a 1->2")
+	g.Machines = append(g.Machines, nodegroup.Machine{Name: "new", State: nodegroup.Booting, Created: w.Now})
+	wantScaleUps(t, w.Plan(), "")
 }
 
 func TestAFleetLeavesAZoneInWhichItsMachinesFail(t *testing.T) {
@@ -436,6 +438,7 @@ func TestAFleetLeavesAZoneInWhichItsMachinesFail(t *testing.T) {
 			for i, reason := range c.failed {
 				w.Group(fmt.Sprint("failed", i), node.Zone("a"), 0, 5).NoScaleUp = &nodegroup.Block{Reason: reason}
 			}
+			w.Group("dear", node4.Zone("a"), 0, 5).Price = 9
 			w.Pods(2, c.pod)
 			wantScaleUps(t, w.Step(), c.want)
 		})
@@ -453,6 +456,9 @@ func TestALaterPodOfHigherPriorityGetsAMachineThatIsOnItsWay(t *testing.T) {
 		wantDemand(t, p, "urgent", "0+1+0 WaitingForNodes")
 		wantDemand(t, p, "batch", "0+5+3 GroupAtMaximum")
 	}
+	w.Group("small", builders.Node("2", "8Gi"), 0, 5)
+	w.Pods(1, pod("critical", "4").Priority(200))
+	wantDemand(t, w.Step(), "batch", "0+8+0 WaitingForNodes")
 }
 
 func TestAPodThatNeverPreemptsGetsANodeOnceItsNominatedOneIsFull(t *testing.T) {

@@ -1,6 +1,7 @@
 package planner_test
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -133,10 +134,9 @@ func TestALonePodDoesNotWaitForItsOwnersStatus(t *testing.T) {
 	wantScaleUps(t, w.Step(), "a 0->1")
 }
 
-func TestARolloutBorrowsSpareRoom(t *testing.T) {
-	w := world.New(t)
-	w.Group("a", node4, 1, 5)
-	old, next := pod("web", "1").OwnedBy("ReplicaSet", "old"), pod("web", "1").OwnedBy("ReplicaSet", "new").Named("new").Created(w.Now)
+// rollOut has a Deployment of two replicas on a-0 gain the first pod of its next revision, which it returns.
+func rollOut(w *world.World, cpu string) (next builders.PodBuilder) {
+	old, next := pod("web", cpu).OwnedBy("ReplicaSet", "old"), pod("web", cpu).OwnedBy("ReplicaSet", "new").Named("new").Created(w.Now)
 	owners := replicaSets{replicaSet("old", 2, old), replicaSet("new", 1, next)}
 	for _, rs := range owners {
 		rs.Annotations = map[string]string{"deployment.kubernetes.io/desired-replicas": "2"}
@@ -145,6 +145,33 @@ func TestARolloutBorrowsSpareRoom(t *testing.T) {
 	w.Owners = owners
 	w.Pods(2, old.On("a-0"))
 	w.Pods(1, next.On("a-0"))
+	return next
+}
+
+func TestARolloutBorrowsOnlyRoomThatItGivesBack(t *testing.T) {
+	w := world.New(t)
+	w.Group("a", node4, 1, 5)
+	rollOut(w, "100m")
+	w.Set("spare", v1alpha1.ModeSpare, 1, pod("large", "4"))
+	wantScaleUps(t, w.Step(), "a 1->2")
+}
+
+func TestARolloutBorrowsSharedRoom(t *testing.T) {
+	w := world.New(t)
+	w.Group("a", builders.Node("6", "24Gi"), 1, 5)
+	for i := range 4 {
+		w.Set(fmt.Sprint("web", i), v1alpha1.ModeSpare, 2, pod("web", "1")).Spec.Shareable = 2
+	}
+	rollOut(w, "1")
+	for range 3 {
+		wantScaleUps(t, w.Step(), "")
+	}
+}
+
+func TestARolloutBorrowsSpareRoom(t *testing.T) {
+	w := world.New(t)
+	w.Group("a", node4, 1, 5)
+	next := rollOut(w, "1")
 	w.Set("spare", v1alpha1.ModeSpare, 2, pod("web", "1"))
 	p := w.Step()
 	wantScaleUps(t, p, "")

@@ -159,7 +159,7 @@ func Count(group *nodegroup.Group) Counts {
 		}
 		counts.Machines++
 	}
-	counts.Upcoming = max(0, group.Replicas-(counts.Machines-counts.Booting)-counts.Stuck)
+	counts.Upcoming = max(0, group.Replicas-(counts.Machines-counts.Booting))
 	return counts
 }
 

@@ -114,7 +114,7 @@ func (s *allocator) explainShortfalls() {
 		b.Shortfall = explain(b)
 	}
 	for _, set := range s.sets {
-		if b := trial.FirstShort(set.Batches); b != nil && set.Shortfall == nil {
+		if b := cmp.Or(trial.FirstShort(set.Batches), set.borrowed.firstShort()); b != nil && set.Shortfall == nil {
 			set.Shortfall = explain(b)
 		}
 	}

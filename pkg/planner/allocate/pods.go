@@ -61,20 +61,23 @@ func (s *allocator) takeHeldRoom(b *trial.Batch) {
 
 // takeRoomToCome lets pods that can get no machine into the room that is on its way for pods of a lower priority,
 // which a scheduler would give them. The batches are in order of precedence.
-func (s *allocator) takeRoomToCome(batches []*trial.Batch) {
+func (s *allocator) takeRoomToCome(batches []*trial.Batch) (taken bool) {
 	for _, b := range batches {
 		if b.Class.Priority == batches[len(batches)-1].Class.Priority {
-			return
+			break
 		}
 		for _, node := range s.ToCome.Nodes() {
 			if !b.Short() {
 				break
 			}
 			n := s.Nodes[node.Index]
+			if !n.Open() || s.Room(b, n.Group.Expected) == 0 {
+				continue
+			}
 			lower := lists.Filter(n.Placements, func(p *trial.Placement) bool {
 				return p.Live() && len(p.Batch.Pods) > 0 && p.Batch.Class.Priority < b.Class.Priority
 			})
-			if len(lower) == 0 || !n.Open() || !s.Placer(b).Suits(node) {
+			if len(lower) == 0 {
 				continue
 			}
 			mark := s.Model.Mark()
@@ -85,8 +88,10 @@ func (s *allocator) takeRoomToCome(batches []*trial.Batch) {
 			for _, p := range lower {
 				s.Fill(p.Batch, n, p.Batch.Missing())
 			}
+			taken = true
 		}
 	}
+	return taken
 }
 
 // byPrecedence orders real pods' batches. The pods of an optional drain come last among their
@@ -131,8 +136,11 @@ func (s *allocator) findRoom(batches []*trial.Batch) {
 	s.awaitBursts(batches)
 	buying := lists.Filter(batches, func(b *trial.Batch) bool { return b.MayBuy })
 	s.callOffRemovals(buying)
-	s.BuyAhead(buying, func(a, b *trial.Batch) bool { return a.Class.Priority == b.Class.Priority })
-	s.takeRoomToCome(buying)
+	samePriority := func(a, b *trial.Batch) bool { return a.Class.Priority == b.Class.Priority }
+	if s.BuyAhead(buying, samePriority); s.takeRoomToCome(buying) {
+		s.FitAll(lists.Filter(buying, (*trial.Batch).Short)...)
+		s.BuyInOrder(buying, samePriority)
+	}
 	s.FitAll(lists.Filter(batches, func(b *trial.Batch) bool { return b.Short() && !b.MayBuy })...)
 }
 

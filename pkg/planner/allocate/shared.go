@@ -5,7 +5,9 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/meta"
 
+	"headroom.dev/headroom/apis/headroom/v1alpha1"
 	"headroom.dev/headroom/pkg/cluster"
 	"headroom.dev/headroom/pkg/lists"
 	"headroom.dev/headroom/pkg/planner/trial"
@@ -55,7 +57,9 @@ func (s *allocator) shareRoom(spare []*Set) {
 		}
 		// Room that cannot be had serves nobody.
 		obtainable := slices.ContainsFunc(s.Groups, func(g *trial.Group) bool { return s.Room(b, g.Expected) > 0 })
-		if obtainable && set.Status.Unplaced == 0 && len(lenders) < mostLenders {
+		ready := meta.FindStatusCondition(set.Status.Conditions, v1alpha1.ConditionReady)
+		lentToRollout := ready != nil && ready.Reason == v1alpha1.ReasonDelayed
+		if obtainable && (set.Status.Unplaced == 0 || lentToRollout) && len(lenders) < mostLenders {
 			lenders = append(lenders, lender{b, asks, keeps})
 		}
 	}
@@ -83,6 +87,14 @@ func sameNodes(a, b *cluster.Class) bool {
 	x, y := a.Spec, b.Spec
 	return equality.Semantic.DeepEqual(x.NodeSelector, y.NodeSelector) && equality.Semantic.DeepEqual(x.Affinity, y.Affinity) &&
 		equality.Semantic.DeepEqual(x.Tolerations, y.Tolerations)
+}
+
+// firstShort returns a batch whose missing room the chunks count on, or nil.
+func (b borrowing) firstShort() *trial.Batch {
+	if i := slices.IndexFunc(b.from, lender.Short); i >= 0 && b.tally().Unplaced > 0 {
+		return b.from[i].Batch
+	}
+	return nil
 }
 
 // tally counts the chunks as the room that they are in stands.

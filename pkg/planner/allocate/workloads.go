@@ -3,7 +3,6 @@ package allocate
 import (
 	"cmp"
 	"maps"
-	"math"
 	"slices"
 	"strconv"
 	"time"
@@ -105,18 +104,9 @@ func (s *allocator) creating(namespace string) (newest time.Time, creating bool)
 func (s *allocator) lend(batches []*trial.Batch) (restore func()) {
 	// A reservation's room is not for other pods to borrow.
 	short := lists.Filter(batches, func(b *trial.Batch) bool { return b.Short() && !b.Class.Held })
-	lent := map[*trial.Batch]int{}
-	if len(short) > 0 {
-		for _, pod := range s.surge() {
-			n := s.Node(pod.Spec.NodeName)
-			i := slices.IndexFunc(short, func(b *trial.Batch) bool { return b.Short() && s.Placer(b).Suits(n.Node) })
-			if i >= 0 {
-				b, has := short[i], &pod.Class.Requests
-				chunks := math.Ceil(max(trial.Ratio(has.MilliCPU, b.Class.Requests.MilliCPU), trial.Ratio(has.Memory, b.Class.Requests.Memory)))
-				count := min(int(chunks), b.Missing())
-				lent[b], b.Want = lent[b]+count, b.Want-count
-			}
-		}
+	lent := s.roomAfterRollouts(short)
+	for b, count := range lent {
+		b.Want -= count
 	}
 	return func() {
 		for b, count := range lent {
@@ -126,6 +116,31 @@ func (s *allocator) lend(batches []*trial.Batch) (restore func()) {
 			b.Want += count
 		}
 	}
+}
+
+// roomAfterRollouts returns how many more of each batch will fit once the surge has ended.
+func (s *allocator) roomAfterRollouts(batches []*trial.Batch) map[*trial.Batch]int {
+	if len(batches) == 0 {
+		return nil
+	}
+	defer s.Model.Undo(s.Model.Mark())
+	var nodes []*trial.Node
+	for _, pod := range s.surge() {
+		if n := s.Node(pod.Spec.NodeName); n.IsReady() && n.Open() && !s.Model.Expendable(pod.Class) {
+			if s.Model.Evict(n.Node, pod); !slices.Contains(nodes, n) {
+				nodes = append(nodes, n)
+			}
+		}
+	}
+	more := map[*trial.Batch]int{}
+	for _, b := range batches {
+		for i := 0; i < len(nodes) && b.Short(); i++ {
+			if count := s.Fill(b, nodes[i], b.Missing()); count > 0 {
+				more[b] += count
+			}
+		}
+	}
+	return more
 }
 
 // surge returns, for each Deployment in mid-rollout, as many of its bound pods as it has above its replicas.

@@ -29,6 +29,8 @@ type candidate struct {
 	alone bool
 	// due is true if it is unneeded and nothing holds its removal back.
 	due bool
+	// roomless is true if its timer runs although no room is set aside for its pods.
+	roomless bool
 	// emptied is true if Jobs keep it, and the round has found room for its other pods.
 	emptied bool
 	// pods are those to evict. They are listed on first use.

@@ -44,7 +44,7 @@ func (s *shrinker) keepTimer(c *candidate) {
 	}
 	defer s.Model.Undo(s.Model.Mark())
 	if s.tryEmptying(c) {
-		s.result.UnneededSince[c.Name] = c.since
+		s.result.UnneededSince[c.Name], c.roomless = c.since, true
 	}
 }
 

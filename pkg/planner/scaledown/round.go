@@ -75,9 +75,12 @@ func (s *shrinker) examine(c *candidate) (stuck bool) {
 	} else {
 		stuck = !s.tryDelete(c) && lacksRoom(c.kept.Reason)
 	}
-	// Earlier passes have closed whole nodes, so a lack of room is no reason to stop a timer.
-	if _, timed := s.UnneededSince[c.Name]; timed && len(s.round.earlier.Closed) > 0 && (stuck || c.kept.Reason == plan.KeptDestination) {
-		s.result.UnneededSince[c.Name] = c.since
+	// Earlier passes have closed whole nodes, so a lack of room is no reason to stop a timer. A swap's is found again.
+	_, timed := s.UnneededSince[c.Name]
+	crowdedOut := stuck || c.kept.Reason == plan.KeptDestination
+	if crowdedOut && timed && len(s.round.earlier.Closed) > 0 && !slices.Contains(s.Memory.SwapSearch.Nodes, c.Name) {
+		s.repeat(c)
+		stuck = false
 	}
 	if s.round.yield != nil {
 		s.round.examined[c.Name] = stuck

@@ -70,6 +70,9 @@ type shrinker struct {
 func Run(buyer scaleup.Buyer, allocation allocate.Result) Result {
 	// The expanders and balancing say where growth should go. A replacement is about price alone.
 	s := &shrinker{Evacuator: &evacuate.Evacuator{Buyer: buyer.CheapestOnly()}, givenBack: allocation.GivenBack, repelled: map[*cluster.Class]bool{}}
+	if !s.Settings.Consolidation.Replace {
+		s.Memory.SwapSearch = plan.SwapSearch{}
+	}
 	s.result.SwapSearch = s.Memory.SwapSearch
 	s.result.UnneededSince = map[string]time.Time{}
 	for _, n := range allocation.Reclaimed {

@@ -39,7 +39,7 @@ func (s *shrinker) steer(candidates []*candidate) {
 	var others []*candidate
 	for _, c := range candidates {
 		_, unneeded := s.result.UnneededSince[c.Name]
-		if unneeded = unneeded || c.emptied; unneeded && c.IsReady() && !c.Removed && len(s.result.Unneeded) < maxSteered {
+		if unneeded = unneeded && !c.roomless || c.emptied; unneeded && c.IsReady() && !c.Removed && len(s.result.Unneeded) < maxSteered {
 			s.result.Unneeded = append(s.result.Unneeded, c.Name)
 		} else if !unneeded && c.IsReady() && c.Open() && !s.round.earlier.Closed.Has(c.Name) {
 			others = append(others, c)

@@ -49,6 +49,30 @@ func (s Buyer) PackingGaps() Buyer {
 // packRounds bounds how often the packer is asked again after the filters refused part of its answer.
 const packRounds = 4
 
+// BuyAhead is BuyInOrder for pending pods, and for the spare room that they use up. It keeps out of zones that are
+// failing and buys for the trend, unless that uses up a limit which some of the batches need.
+func (s Buyer) BuyAhead(batches []*trial.Batch, sameTier func(a, b *trial.Batch) bool) {
+	short := lists.Filter(batches, (*trial.Batch).Short)
+	if failing := s.failingZones(short); len(failing) > 0 || s.followsTrend() {
+		mark, served := s.Model.Mark(), lists.Filter(short, s.mayGrowFor)
+		if len(failing) > 0 {
+			s.buyElsewhere(served, failing)
+		}
+		if s.followsTrend() {
+			s.buyForTrend(lists.Filter(served, (*trial.Batch).Short), batches)
+		}
+		if s.BuyInOrder(short, sameTier); !slices.ContainsFunc(served, s.starved) {
+			return
+		}
+		s.Model.Undo(mark)
+	}
+	s.BuyInOrder(short, sameTier)
+}
+
+func (s Buyer) mayGrowFor(b *trial.Batch) bool {
+	return slices.ContainsFunc(s.Growable(), func(g *trial.Group) bool { return s.capacity(b, g, g.Expected) > 0 })
+}
+
 // BuyInOrder buys for batches that are in order of precedence. Packing them all together is cheapest,
 // but if the groups cannot supply that, each tier is served before the next gets anything.
 func (s Buyer) BuyInOrder(batches []*trial.Batch, sameTier func(a, b *trial.Batch) bool) {

@@ -15,32 +15,43 @@ import (
 // zoneFailures is how many of a fleet's groups in one zone must be backed off for the zone to be blamed.
 const zoneFailures = 3
 
-// buyInSoundZones buys for the pods that can do without the zones in which a fleet is failing.
-func (s Buyer) buyInSoundZones(batches []*trial.Batch, sameTier func(a, b *trial.Batch) bool) {
-	type fleetZone struct{ fleet, zone string }
-	of := func(g *trial.Group) fleetZone {
-		return fleetZone{g.Expected.Object.Labels[v1alpha1.FleetLabel], zoneOf(g)}
-	}
+type fleetZone struct{ fleet, zone string }
+
+func fleetZoneOf(g *trial.Group) fleetZone {
+	return fleetZone{g.Expected.Object.Labels[v1alpha1.FleetLabel], zoneOf(g)}
+}
+
+// failingZones returns those in which a fleet fails to deliver nodes that the batches could use.
+func (s Buyer) failingZones(batches []*trial.Batch) (failing []fleetZone) {
 	failures := map[fleetZone]int{}
 	for _, g := range s.Groups {
-		if weight := failureWeight(g); weight > 0 && slices.ContainsFunc(batches, func(b *trial.Batch) bool { return b.Short() && s.Room(b, g.Expected) > 0 }) {
-			failures[of(g)] += weight
+		weight := failureWeight(g)
+		if weight == 0 || !slices.ContainsFunc(batches, func(b *trial.Batch) bool { return s.Room(b, g.Expected) > 0 }) {
+			continue
+		}
+		if failures[fleetZoneOf(g)] += weight; failures[fleetZoneOf(g)] >= zoneFailures {
+			failing = append(failing, fleetZoneOf(g))
 		}
 	}
-	if len(failures) == 0 {
+	return failing
+}
+
+// buyElsewhere buys outside those zones for the batches that the same fleet can serve there, and so at a like price.
+func (s Buyer) buyElsewhere(batches []*trial.Batch, failing []fleetZone) {
+	sound := lists.Filter(s.Growable(), func(g *trial.Group) bool {
+		return !slices.ContainsFunc(failing, func(f fleetZone) bool { return f.zone == zoneOf(g) })
+	})
+	like := lists.Filter(sound, func(g *trial.Group) bool {
+		return slices.ContainsFunc(failing, func(f fleetZone) bool { return f.fleet == fleetZoneOf(g).fleet })
+	})
+	if len(like) == 0 {
 		return
 	}
-	growable := s.Growable()
-	failing := func(g *trial.Group) bool { return failures[of(g)] >= zoneFailures }
-	sound := lists.Filter(growable, func(g *trial.Group) bool {
-		// Only the same fleet is sure to have as cheap a node elsewhere.
-		return !failing(g) || !slices.ContainsFunc(growable, func(other *trial.Group) bool { return of(other).fleet == of(g).fleet && !failing(other) })
-	})
-	if len(sound) < len(growable) {
-		defer func(before []*trial.Group) { s.OnlyGrow = before }(s.OnlyGrow)
-		s.OnlyGrow = sound
-		s.BuyInOrder(batches, sameTier)
-	}
+	s.OnlyGrow = sound
+	s.Buy(lists.Filter(batches, func(b *trial.Batch) bool {
+		return slices.ContainsFunc(like, func(g *trial.Group) bool { return s.Room(b, g.Expected) > 0 })
+	}))
+	s.OnlyGrow = nil
 }
 
 // failureWeight is how much a group's backoff says against its zone. Spot types run out all the time, whereas a

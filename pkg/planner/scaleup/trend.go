@@ -22,19 +22,9 @@ const (
 	likeShape = 0.8
 )
 
-// BuyAhead is BuyInOrder for demand that more is likely to follow: pending pods, and spare room that they have used up.
-func (s Buyer) BuyAhead(batches []*trial.Batch, sameTier func(a, b *trial.Batch) bool) {
-	s.buyInSoundZones(batches, sameTier)
-	if s.Changing() && len(s.policy.Expanders) == 0 && !s.policy.BalanceSimilar && s.OnlyGrow == nil {
-		mark, served := s.Model.Mark(), lists.Filter(batches, func(b *trial.Batch) bool { return b.Short() && s.mayGrowFor(b) })
-		s.buyForTrend(served, batches)
-		// Room for later, and demand of a lower tier, must not use up a limit that is needed now.
-		if s.BuyInOrder(batches, sameTier); !slices.ContainsFunc(served, s.starved) {
-			return
-		}
-		s.Model.Undo(mark)
-	}
-	s.BuyInOrder(batches, sameTier)
+// followsTrend is false where the operator has said how groups are chosen.
+func (s Buyer) followsTrend() bool {
+	return s.Changing() && len(s.policy.Expanders) == 0 && !s.policy.BalanceSimilar
 }
 
 // buyForTrend orders nodes for as many of the batches as larger ones suit. They are the short ones among all.
@@ -133,8 +123,4 @@ func (s Buyer) loadFor(batches []*trial.Batch) (load, shift plan.Size) {
 	}
 	leaned := plan.Size{CPU: load.CPU, Memory: load.Memory * math.Exp(leaning*(used.Memory/has.Memory-used.CPU/has.CPU))}
 	return load, plan.Size{}.Plus(leaned, load.Value()/leaned.Value()).Plus(load, -1)
-}
-
-func (s Buyer) mayGrowFor(b *trial.Batch) bool {
-	return slices.ContainsFunc(s.Growable(), func(g *trial.Group) bool { return s.capacity(b, g, g.Expected) > 0 })
 }

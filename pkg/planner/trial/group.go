@@ -124,18 +124,22 @@ func (t *Trial) addUpcoming(g *Group) {
 		return
 	}
 	var booting []*nodegroup.Machine
-	expected := g.Replicas
+	expected, stuck := g.Replicas, 0
 	for i := range g.Machines {
 		machine := &g.Machines[i]
 		n := t.Node(machine.Node)
 		switch {
-		case machine.State == nodegroup.Deleting && !machine.Stuck:
+		case machine.Stuck:
+			stuck++
+		case machine.State == nodegroup.Deleting:
 		case machine.State == nodegroup.Booting && (n == nil || n.State == Starting):
 			booting = append(booting, machine)
 		default:
 			expected--
 		}
 	}
+	// A stuck machine holds up only a replica that has no Machine yet.
+	expected = min(expected, max(expected-stuck, len(booting)))
 	slices.SortStableFunc(booting, func(a, b *nodegroup.Machine) int { return a.Created.Compare(b.Created) })
 	for slot := range min(expected, maxUpcoming) {
 		n := t.Everywhere.AddToCome(g, g.Expected, Upcoming, slot)

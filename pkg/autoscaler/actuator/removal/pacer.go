@@ -9,6 +9,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
@@ -94,8 +95,17 @@ func (p *evictionPacer) stillCached(pod *corev1.Pod) bool {
 // staying returns the pods of the same workload that are not on their way out, this one included.
 func (p *evictionPacer) staying(pod *corev1.Pod) []*corev1.Pod {
 	workload, _ := p.replicas(pod)
+	byController := map[types.UID]types.UID{}
 	return lists.Filter(podsIn(p.pods, pod.Namespace), func(other *corev1.Pod) bool {
-		own, _ := p.replicas(other)
+		ref := metav1.GetControllerOfNoCopy(other)
+		if ref == nil {
+			return false
+		}
+		own, known := byController[ref.UID]
+		if !known {
+			own, _ = p.replicas(other)
+			byController[ref.UID] = own
+		}
 		return own == workload && other.DeletionTimestamp == nil && p.evicted[other.UID] == nil
 	})
 }
