@@ -26,8 +26,9 @@ var (
 )
 
 const (
-	replace   = "consolidation: {policy: Replace},"
-	byDefault = ""
+	replace    = "consolidation: {policy: Replace},"
+	byDefault  = ""
+	waitTarget = "waitTarget: {percent: 99},"
 )
 
 // figures are those of one day. The shares are of its new pods.
@@ -39,7 +40,8 @@ func BenchmarkTrueTime(b *testing.B) {
 	for _, c := range []struct {
 		name, settings string
 		servicesAlone  bool
-	}{{"whole/replace", replace, false}, {"whole/default", byDefault, false}, {"services/replace", replace, true}, {"services/default", byDefault, true}} {
+	}{{"whole/replace", replace, false}, {"whole/default", byDefault, false}, {"whole/wait-target", waitTarget, false},
+		{"services/replace", replace, true}, {"services/default", byDefault, true}} {
 		b.Run(c.name, func(b *testing.B) {
 			var mean figures
 			for seed := *first; seed < *first+uint64(*seeds); seed++ {
@@ -86,7 +88,9 @@ func play(t testing.TB, day fleetload.WorkingDay, types []fleetload.Type, settin
 }
 
 func replayDay(t testing.TB, cluster, trace []byte) *replay.Result {
-	r := replayed(t, "-f", save(t, "cluster.yaml", cluster), "--trace", save(t, "trace.csv", trace), "--boot-time=5m")[0]
+	// Where the files keep room, a result with none comes first.
+	results := replayed(t, "-f", save(t, "cluster.yaml", cluster), "--trace", save(t, "trace.csv", trace), "--boot-time=5m")
+	r := results[len(results)-1]
 	if r.WaitP99Seconds > 1800 {
 		t.Errorf("one pod in a hundred waited %.0f s, so the bill is not that of the whole demand", r.WaitP99Seconds)
 	}
