@@ -4,6 +4,8 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"headroom.dev/headroom/apis/headroom/v1alpha1"
 )
 
 func TestExplain(t *testing.T) {
@@ -47,9 +49,11 @@ func TestExplain(t *testing.T) {
 
 func TestExplainNodeKeepsToTheClustersOwnSettings(t *testing.T) {
 	input := group{name: "a", nodes: 1, min: 1, max: 10, cpu: "4"}.String() + replicas("web", cpu("1"), "a-0")
+	steered := strings.Replace(input, "status: {allocatable", "spec: {taints: [{key: "+v1alpha1.AvoidTaint+", effect: PreferNoSchedule}]}, status: {allocatable", 1)
 	requested := strings.Replace(input, "name: a-0,", `name: a-0, annotations: {headroom.dev/renew: "true"},`, 1)
 	for name, c := range map[string]struct{ input, want, wrong string }{
 		"a node that is due": {requested, "has to join first", "mum of 1"},
+		"a steered node":     {steered, "steers new pods away", "must be for"},
 		"Replace is off":     {input, "policy to Replace", "offer cheaper"},
 		"Replace is on":      {input + headroomConfig("consolidation: {policy: Replace}"), "offer cheaper", "policy to Replace"},
 	} {

@@ -95,8 +95,8 @@ func (r *rig) bill(groups []*nodegroup.Group, _ time.Time) (total, unused float6
 
 func (r *rig) buy(count int) []string {
 	r.plan.Demand = []plan.Demand{
-		{Kind: "Job", Namespace: "bank", Name: "audit", Upcoming: 1, Triggered: []nodegroup.ID{r.group.ID}},
-		{Kind: "Job", Namespace: "shop", Name: "index", Upcoming: 5, Triggered: []nodegroup.ID{r.group.ID}},
+		{Kind: "Job", Namespace: "bank", Name: "audit", Upcoming: 1, Triggered: map[nodegroup.ID]int{r.group.ID: 1}},
+		{Kind: "Job", Namespace: "shop", Name: "index", Upcoming: 25, Triggered: map[nodegroup.ID]int{r.group.ID: 5}},
 		{Kind: "Job", Namespace: "lab", Name: "elsewhere", Upcoming: 9},
 	}
 	lines := r.pass(plan.ScaleUp{Group: r.group.ID, From: r.group.Replicas, To: r.group.Replicas + count})

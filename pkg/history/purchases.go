@@ -60,7 +60,7 @@ func (e *entry) served(group nodegroup.ID) (served []Demand) {
 	index := map[Demand]int{}
 	for i := range e.Plan.Demand {
 		d := &e.Plan.Demand[i]
-		if !slices.Contains(d.Triggered, group) {
+		if d.Triggered[group] == 0 {
 			continue
 		}
 		key := Demand{Kind: d.Kind, Namespace: d.Namespace, Name: d.Name}
@@ -71,7 +71,7 @@ func (e *entry) served(group nodegroup.ID) (served []Demand) {
 		if _, known := index[key]; !known {
 			index[key], served = len(served), append(served, key)
 		}
-		served[index[key]].Pods += d.Upcoming
+		served[index[key]].Pods += d.Triggered[group]
 	}
 	slices.SortStableFunc(served, func(a, b Demand) int { return b.Pods - a.Pods })
 	return slices.Clone(served[:min(len(served), maxServed)])

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"headroom.dev/headroom/apis/headroom/v1alpha1"
 	"headroom.dev/headroom/pkg/nodegroup/record"
 	"headroom.dev/headroom/pkg/offline/text"
 	"headroom.dev/headroom/pkg/plan"
@@ -112,7 +113,11 @@ func (d *Decision) purpose() string {
 func (d *Decision) demand() string {
 	var each []string
 	for _, s := range d.Served {
-		each = append(each, fmt.Sprintf("%s of %s %s", text.Count(s.Pods, "pod"), s.Kind, path.Join(s.Namespace, s.Name)))
+		if s.Kind == v1alpha1.SourceHeadroomConfig {
+			each = append(each, text.Count(s.Pods, "chunk")+" of the wait target")
+		} else {
+			each = append(each, fmt.Sprintf("%s of %s %s", text.Count(s.Pods, "pod"), s.Kind, path.Join(s.Namespace, s.Name)))
+		}
 	}
 	return text.Some(each, named)
 }

@@ -233,14 +233,22 @@ type Demand struct {
 	Wanted, Ready, Upcoming, Unplaced int
 	// Reason is one of v1alpha1's reasons.
 	Reason, Message string
-	// Triggered are the groups that this plan grows for the demand.
-	Triggered []nodegroup.ID
+	// Triggered has the groups that this plan grows for the demand, and how many of its pods their new nodes hold.
+	Triggered map[nodegroup.ID]int
 	// Verdicts says, for unplaced demand, why each group does not help. Useful ones come first.
 	Verdicts []Verdict
 	// Domains says, for unplaced pods that must share one, why each cannot hold them.
 	Domains []Domain
 	// Cost is the price per hour of the share of nodes that a set's room takes.
 	Cost float64
+}
+
+// AddTriggered counts some of the demand's pods on a group's new nodes.
+func (d *Demand) AddTriggered(group nodegroup.ID, pods int) {
+	if d.Triggered == nil {
+		d.Triggered = map[nodegroup.ID]int{}
+	}
+	d.Triggered[group] += pods
 }
 
 // Verdict is why one group does not grow for some demand.

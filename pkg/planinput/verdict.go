@@ -3,7 +3,6 @@ package planinput
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -32,7 +31,10 @@ func (w *WaitTarget) addToRow(d plan.Demand) {
 		r.Set, r.Reason, r.Message, r.Verdicts = d.Set, d.Reason, d.Message, d.Verdicts
 	}
 	r.Wanted, r.Ready, r.Upcoming, r.Unplaced = r.Wanted+d.Wanted, r.Ready+d.Ready, r.Upcoming+d.Upcoming, r.Unplaced+d.Unplaced
-	r.Triggered, r.Cost = slices.Compact(slices.Sorted(slices.Values(slices.Concat(r.Triggered, d.Triggered)))), r.Cost+d.Cost
+	r.Cost += d.Cost
+	for group, chunks := range d.Triggered {
+		r.AddTriggered(group, chunks)
+	}
 }
 
 // noteLimits records what keeps each pool's room down. The status names that of the busiest.

@@ -127,15 +127,14 @@ func (s *reporter) reportPreemption(set *allocate.Set, obj *v1alpha1.VirtualPodS
 	}
 }
 
-func triggered(placements []*trial.Placement) []nodegroup.ID {
-	var ids []nodegroup.ID
+func triggered(placements []*trial.Placement) map[nodegroup.ID]int {
+	pods := map[nodegroup.ID]int{}
 	for _, p := range placements {
-		if p.Live() && p.Node.State == trial.Planned && !slices.Contains(ids, p.Node.Group.ID) {
-			ids = append(ids, p.Node.Group.ID)
+		if p.Live() && p.Node.State == trial.Planned {
+			pods[p.Node.Group.ID] += p.Count
 		}
 	}
-	slices.Sort(ids)
-	return ids
+	return pods
 }
 
 func (s *reporter) reportDrains(moves []*trial.Batch, tainted bool) {

@@ -1,6 +1,7 @@
 package planner
 
 import (
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -17,7 +18,6 @@ import (
 type outcome struct {
 	ready, upcoming int
 	waiting         string
-	triggered       []nodegroup.ID
 }
 
 type ownerKey struct{ namespace, kind, name string }
@@ -27,7 +27,7 @@ func (s *reporter) reportPods(pending []*trial.Batch) {
 	total := 0
 	outcomes := make([]outcome, len(pending))
 	for i, b := range pending {
-		outcomes[i] = outcome{ready: b.OnReady(), upcoming: b.Placed - b.OnReady(), triggered: triggered(b.Placements)}
+		outcomes[i] = outcome{ready: b.OnReady(), upcoming: b.Placed - b.OnReady()}
 		if outcomes[i].upcoming > 0 {
 			outcomes[i].waiting = waitingFor(lists.Filter(trial.NodesOf(b.Placements), (*trial.Node).ToCome))
 		}
@@ -43,10 +43,19 @@ func (s *reporter) reportPods(pending []*trial.Batch) {
 	}
 	for i, b := range pending {
 		o := &outcomes[i]
-		for _, pod := range b.Pods[o.ready : o.ready+o.upcoming] {
+		// The machines that this plan orders are for the newest pods.
+		var groups []nodegroup.ID
+		ordered := triggered(b.Placements)
+		for _, id := range slices.Sorted(maps.Keys(ordered)) {
+			groups = append(groups, slices.Repeat([]nodegroup.ID{id}, ordered[id])...)
+		}
+		for at, pod := range b.Pods[o.ready : o.ready+o.upcoming] {
 			row := rows.add(pod.Pod)
 			row.Upcoming++
-			row.Reason, row.Message, row.Triggered = v1alpha1.ReasonWaitingForNodes, o.waiting, union(row.Triggered, o.triggered)
+			row.Reason, row.Message = v1alpha1.ReasonWaitingForNodes, o.waiting
+			if at -= o.upcoming - len(groups); at >= 0 {
+				row.AddTriggered(groups[at], 1)
+			}
 		}
 	}
 	for _, b := range pending {
@@ -86,11 +95,4 @@ func (r *podRows) add(pod *corev1.Pod) *plan.Demand {
 	row := &r.rows[i]
 	row.Wanted, row.Pods = row.Wanted+1, append(row.Pods, pod)
 	return row
-}
-
-func union(a, b []nodegroup.ID) []nodegroup.ID {
-	if len(a) == 0 || slices.Equal(a, b) {
-		return b
-	}
-	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b))))
 }

@@ -27,7 +27,7 @@ func TestPendingPodsBuyTheirNodesOnce(t *testing.T) {
 
 	p := w.Step()
 	wantScaleUps(t, p, "a 0->8")
-	wantEqual(t, "triggered", fmt.Sprint(wantDemand(t, p, "web", "0+24+0 WaitingForNodes").Triggered), "[a]")
+	wantEqual(t, "triggered", fmt.Sprint(wantDemand(t, p, "web", "0+24+0 WaitingForNodes").Triggered), "map[a:24]")
 
 	w.Restart()
 	w.Join(g, 3)
@@ -471,4 +471,13 @@ func TestAPodThatNeverPreemptsGetsANodeOnceItsNominatedOneIsFull(t *testing.T) {
 		}))
 		wantScaleUps(t, w.Step(), want)
 	}
+}
+
+func TestAPurchaseIsForThePodsThatEarlierOnesLeftOver(t *testing.T) {
+	w := world.New(t)
+	w.Group("a", node4, 0, 9)
+	w.Pods(8, pod("web", "1"))
+	w.Step()
+	w.Pods(2, pod("web", "1").Named("more").Created(w.Now))
+	wantEqual(t, "triggered", fmt.Sprint(wantDemand(t, w.Step(), "web", "0+10+0 WaitingForNodes").Triggered), "map[a:2]")
 }

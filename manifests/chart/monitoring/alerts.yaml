@@ -29,7 +29,7 @@ groups:
           summary: Headroom's autoscaler keeps failing and starting over.
           description: The leading headroom-scheduler pod logs the cause.
       - alert: HeadroomRoomNotReady
-        expr: (headroom_chunks_wanted - headroom_chunks_ready > 0) and on () max(headroom_active) == 1
+        expr: (headroom_chunks_wanted - headroom_chunks_ready - headroom_chunks_upcoming > 0) and on () max(headroom_active) == 1
         for: 30m
         labels: {severity: warning}
         annotations:
@@ -49,11 +49,11 @@ groups:
           summary: Too many nodes are unready, so Headroom resizes nothing.
           description: Mend or remove the unready nodes.
       - alert: HeadroomPodsUnschedulable
-        expr: max(cluster_autoscaler_unschedulable_pods_count{type="unschedulable"}) > 0 and on () max(headroom_active) == 1
+        expr: max(headroom_unplaced_pods) > 0 and on () max(headroom_active) == 1
         for: 20m
         labels: {severity: info}
         annotations:
-          summary: "{{ $value }} pods have no node."
+          summary: "{{ $value }} pods have no node, and none is on its way."
           description: kubectl headroom explain pod NAME says why, group by group.
       - alert: HeadroomRenewalOverdue
         expr: max by (node, cause, reason, pod_name) (headroom_node_renewal_due and on (node) headroom_node_renewal_due offset 1d) and on () max(headroom_active) == 1

@@ -38,7 +38,7 @@ func TestSpending(t *testing.T) {
 		}
 	}
 	const room = `{kind="CapacityBuffer",name="b",namespace="shop"} `
-	buffer := plan.Demand{Kind: "CapacityBuffer", Namespace: "shop", Name: "b", Set: &v1alpha1.VirtualPodSet{}, Cost: 0.5, Ready: 1, Upcoming: 1, Triggered: []nodegroup.ID{"a"}}
+	buffer := plan.Demand{Kind: "CapacityBuffer", Namespace: "shop", Name: "b", Set: &v1alpha1.VirtualPodSet{}, Cost: 0.5, Ready: 1, Upcoming: 1, Triggered: map[nodegroup.ID]int{"a": 1}}
 
 	pass(0, metav1.ConditionTrue, 2, buffer, plan.Demand{Kind: "Pod", Name: "p"})
 	pass(time.Hour, metav1.ConditionFalse, 4, buffer)

@@ -88,7 +88,7 @@ func noun(demand *plan.Demand) string {
 func triggered(pass *Pass, demand *plan.Demand) string {
 	var groups []string
 	for _, up := range pass.Grown {
-		if slices.Contains(demand.Triggered, up.Group) {
+		if demand.Triggered[up.Group] > 0 {
 			groups = append(groups, fmt.Sprintf("{%s %d->%d (max: %d)}", up.Group, up.From, up.To, pass.Group(up.Group).Max))
 		}
 	}

@@ -20,6 +20,7 @@ var (
 	wantedDesc   = prometheus.NewDesc("headroom_chunks_wanted", "Virtual pods that a buffer or live booking asks for.", demandLabels, nil)
 	readyDesc    = prometheus.NewDesc("headroom_chunks_ready", "Virtual pods that fit Ready nodes.", demandLabels, nil)
 	upcomingDesc = prometheus.NewDesc("headroom_chunks_upcoming", "Virtual pods that fit machines still to join.", demandLabels, nil)
+	unplacedDesc = prometheus.NewDesc("headroom_unplaced_pods", "Pending pods that fit no node and can be given no machine.", nil, nil)
 	costDesc     = prometheus.NewDesc("headroom_spare_cost_per_hour", "Price of the share of nodes that the room takes.", demandLabels, nil)
 	bootDesc     = prometheus.NewDesc("headroom_group_boot_seconds", "Measured time from a machine's creation to its node being Ready.", []string{"group"}, nil)
 	blockedDesc  = prometheus.NewDesc("headroom_group_scale_up_blocked", "Present while a group may not grow.", []string{"group", "reason"}, nil)
@@ -92,7 +93,7 @@ const stuckAfter = 6 * served.HeartbeatPeriod
 func (l *latest) Describe(descs chan<- *prometheus.Desc) {
 	descs <- namespaceCostDesc
 	descs <- usedDesc
-	for _, desc := range []*prometheus.Desc{activeDesc, wantedDesc, readyDesc, upcomingDesc, costDesc, bootDesc, blockedDesc, plannedDesc, driftedDesc, dueDesc, targetDesc, measuredDesc} {
+	for _, desc := range []*prometheus.Desc{activeDesc, wantedDesc, readyDesc, upcomingDesc, unplacedDesc, costDesc, bootDesc, blockedDesc, plannedDesc, driftedDesc, dueDesc, targetDesc, measuredDesc} {
 		descs <- desc
 	}
 }
@@ -122,6 +123,7 @@ func (l *latest) Collect(metrics chan<- prometheus.Metric) {
 			gauge(namespaceCostDesc, cost, namespace)
 		}
 	}
+	gauge(unplacedDesc, float64(unplacedPods(pass.Plan)))
 	seen := map[[3]string]bool{} // A repeated series would fail the whole scrape.
 	for _, demand := range pass.Plan.Demand {
 		labels := [3]string{demand.Kind, demand.Namespace, demand.Name}
@@ -144,6 +146,16 @@ func (l *latest) Collect(metrics chan<- prometheus.Metric) {
 			gauge(blockedDesc, 1, string(group.ID), group.NoScaleUp.Reason)
 		}
 	}
+}
+
+// unplacedPods leaves out those that are meant to wait.
+func unplacedPods(p *plan.Plan) (pods int) {
+	for i := range p.Demand {
+		if d := &p.Demand[i]; d.Set == nil && d.Reason != v1alpha1.ReasonExpendable && d.Reason != v1alpha1.ReasonDelayed {
+			pods += d.Unplaced
+		}
+	}
+	return pods
 }
 
 func exported(demand plan.Demand) bool {

@@ -59,3 +59,15 @@ func TestAStuckLoopIsNotActive(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyPodsThatCanGetNoMachineCountAsUnplaced(t *testing.T) {
+	p := &plan.Plan{Demand: []plan.Demand{
+		{Upcoming: 1, Unplaced: 2, Reason: v1alpha1.ReasonGroupAtMaximum},
+		{Unplaced: 4, Reason: v1alpha1.ReasonExpendable},
+		{Unplaced: 8, Reason: v1alpha1.ReasonDelayed},
+		{Unplaced: 16, Reason: v1alpha1.ReasonGroupAtMaximum, Set: &v1alpha1.VirtualPodSet{}},
+	}}
+	if got := unplacedPods(p); got != 2 {
+		t.Errorf("%d pods are unplaced, want 2", got)
+	}
+}

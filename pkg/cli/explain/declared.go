@@ -64,7 +64,7 @@ func (x *explainer) declared(ctx context.Context, kind, namespace, name string) 
 
 func (x *explainer) addGrowth(d *plan.Demand) {
 	for _, up := range x.outcome.Plan.ScaleUps {
-		if slices.Contains(d.Triggered, up.Group) {
+		if d.Triggered[up.Group] > 0 {
 			x.Groups = append(x.Groups, Finding{string(up.Group), "ScaleUp", fmt.Sprintf("grows from %d to %d", up.From, up.To)})
 		}
 	}

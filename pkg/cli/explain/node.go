@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"headroom.dev/headroom/apis/headroom/v1alpha1"
 	"headroom.dev/headroom/pkg/cluster"
 	"headroom.dev/headroom/pkg/config"
 	"headroom.dev/headroom/pkg/nodegroup"
@@ -47,7 +48,10 @@ func (x *explainer) node(ctx context.Context, node *corev1.Node) {
 	}
 	x.note("It is in %s, which has %d of %d to %d machines.", g.ID, g.Replicas, g.Min, g.Max)
 	if since, ok := o.Input.UnneededSince[node.Name]; ok {
-		x.note("It has been unneeded since %s, and must be for %s.", since.UTC().Format(time.RFC3339), g.Options.UnneededTime)
+		x.note("It has been unneeded since %s.", since.UTC().Format(time.RFC3339))
+	}
+	if nodestate.HasTaint(node, v1alpha1.AvoidTaint) || nodestate.HasTaint(node, v1alpha1.SpareRoomTaint) {
+		x.note("Headroom steers new pods away from it, to empty it without evictions or to keep its spare room whole.")
 	}
 	x.addSettings(node, g)
 	defer x.adviseBeyondReplace()

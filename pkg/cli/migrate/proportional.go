@@ -148,10 +148,14 @@ func (m *Migration) convert(objects *manifest.Objects, s scaler, configMaps Conf
 		m.note("preventSinglePointFailure becomes a minimum of 2, also on a cluster of one node.")
 	}
 	m.note("The autoscaler kept about %.3g%% of the nodes' %s. proportional keeps %v%% of what real pods request, in whichever of CPU and memory needs more, so it shrinks on a cluster that is not full.", share, of, percent)
+	request := m.chunk()
+	if byCores := math.Ceil(100*line.perCore*request.Cpu().AsApproximateFloat64() - 1e-9); byCores > percent {
+		m.note("That is as much as before only where pods request all the memory. If they use up the CPUs first, set percent to %v.", byCores)
+	}
 	if percent >= 1.5*share {
 		m.note("percent is a whole number, so this keeps up to %.3g times the room. Cap it with max.", percent/share)
 	}
-	if request := m.chunk(); size.memory == 0 && !request.Memory().IsZero() {
+	if size.memory == 0 && !request.Memory().IsZero() {
 		if perCPU := request.Memory().AsApproximateFloat64() / (1 << 30) / cores; perCPU < usualGiBPerCPU {
 			m.note("A chunk has %.2g GiB a CPU. Where pods request %d GiB a CPU, memory sets the count, at %.3g times the autoscaler's. Add the nodes to the input for a percent that allows for this.",
 				perCPU, usualGiBPerCPU, math.Round(10*usualGiBPerCPU/perCPU)/10)

@@ -52,7 +52,9 @@ func (m *Migration) YAML() (string, error) {
 // Offer is a comment on what replaces all the pause pods at once. It is no object, since applying a
 // HeadroomConfig would drop the settings of the one that is there.
 const Offer = `# The buffers below keep the room that the pause pods keep. In their place, Headroom can learn the least
-# room with which 99% of all new pods find a Ready node. Delete the pause pods after running:
+# room with which 99% of all new pods find a Ready node:
 #   kubectl patch headroomconfig default --type merge -p '{"spec":{"waitTarget":{"percent":99}}}'
+# By default that room adds at most 15% to the bill, which pays for no machine beside fewer than eight. So
+# delete the pause pods only once "kubectl headroom explain waittarget" shows the room that you expect.
 # To compare the two on your own history first: kubectl headroom replay --target 99%
 `
