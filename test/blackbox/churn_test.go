@@ -129,8 +129,10 @@ func (c *liveCluster) replacePod(ctx context.Context, number int) error {
 	if err := after(ctx, startTime, func() error { return c.Client.Get(ctx, client.ObjectKeyFromObject(pod), pod) }); err != nil {
 		return err
 	}
+	// A patch, as a kubelet makes, since steering may write to the pod meanwhile.
+	before := client.MergeFrom(pod.DeepCopy())
 	builders.Start(pod, metav1.Now())
-	return c.Client.Status().Update(ctx, pod)
+	return c.Client.Status().Patch(ctx, pod, before)
 }
 
 func after(ctx context.Context, delay time.Duration, do func() error) error {
