@@ -99,10 +99,10 @@ func TestFurtherOrdersDoNotPutATimeoutOff(t *testing.T) {
 	empty := &nodegroup.Group{ID: "MachineSet/ns/empty", Options: config.Default().Groups}
 	replaced := &nodegroup.Group{ID: "MachineSet/ns/replaced", Options: config.Default().Groups}
 	groups := []*nodegroup.Group{empty, replaced}
-	for i, minute := range []time.Duration{0, 7, 14} {
-		now := start.Add(minute * time.Minute)
+	for i, after := range []time.Duration{0, 7 * time.Minute, 14 * time.Minute} {
+		now := start.Add(after)
 		// A health check has deleted the machines of the last order.
-		replaced.Machines = []nodegroup.Machine{{UID: types.UID(minute.String()), State: nodegroup.Booting, Created: now}}
+		replaced.Machines = []nodegroup.Machine{{UID: types.UID(after.String()), State: nodegroup.Booting, Created: now}}
 		for _, g := range groups {
 			r.Records.Ensure(g.ID, "")
 			r.Records.Update(g.ID, func(status *v1alpha1.NodeGroupStatus) { record.Ordered(status, i, i+1, now) })

@@ -131,7 +131,7 @@ func (m *Migration) convert(objects *manifest.Objects, s scaler, configMaps Conf
 		m.note("The rule by nodes is converted at today's mean of %.3g cores a node.", size.cores/size.nodes)
 		line.perCore = max(line.perCore, line.perNode*size.nodes/size.cores)
 	}
-	cores, of := m.chunkCores(size)
+	cores, _ := m.chunkCores(size)
 	share := 100 * line.perCore * cores
 	percent := math.Ceil(share - 1e-9)
 	switch {
@@ -147,9 +147,17 @@ func (m *Migration) convert(objects *manifest.Objects, s scaler, configMaps Conf
 	} else if p.Linear.PreventSinglePointFailure && p.Linear.Min < 2 {
 		m.note("preventSinglePointFailure becomes a minimum of 2, also on a cluster of one node.")
 	}
+	m.noteDifferences(size, line.perCore, percent)
+	return nil
+}
+
+// noteDifferences says where the percent keeps other room than the autoscaler did.
+func (m *Migration) noteDifferences(size clusterSize, perCore, percent float64) {
+	cores, of := m.chunkCores(size)
+	share := 100 * perCore * cores
 	m.note("The autoscaler kept about %.3g%% of the nodes' %s. proportional keeps %v%% of what real pods request, in whichever of CPU and memory needs more, so it shrinks on a cluster that is not full.", share, of, percent)
 	request := m.chunk()
-	if byCores := math.Ceil(100*line.perCore*request.Cpu().AsApproximateFloat64() - 1e-9); byCores > percent {
+	if byCores := math.Ceil(100*perCore*request.Cpu().AsApproximateFloat64() - 1e-9); byCores > percent {
 		m.note("That is as much as before only where pods request all the memory. If they use up the CPUs first, set percent to %v.", byCores)
 	}
 	if percent >= 1.5*share {
@@ -161,7 +169,6 @@ func (m *Migration) convert(objects *manifest.Objects, s scaler, configMaps Conf
 				perCPU, usualGiBPerCPU, math.Round(10*usualGiBPerCPU/perCPU)/10)
 		}
 	}
-	return nil
 }
 
 // usualGiBPerCPU is the shape of general-purpose machines.
