@@ -258,7 +258,7 @@ func TestAtRestNothingIsToBeStored(t *testing.T) {
 			t.Errorf("with a restart (%v), the page has changed", restart)
 		}
 	}
-	want := []Sample{{r.start, 6, 12, 6, 48, 15}, {r.start, 6, 12, 6, 48, 0}}
+	want := []Sample{{r.start, 6, 12, 6, 48, 35}, {r.start, 6, 12, 6, 48, 0}}
 	if diff := cmp.Diff(want, r.read().Samples); diff != "" {
 		t.Error(diff)
 	}

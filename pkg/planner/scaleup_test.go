@@ -165,7 +165,7 @@ func TestWhichPodsAreDemand(t *testing.T) {
 		"not tried by any scheduler": {[]builders.PodBuilder{pod("a", "4").With(untried)}, ""},
 		"a sibling was refused":      {[]builders.PodBuilder{pod("a", "4").With(untried), pod("a", "4").Named("other")}, "a 1->3"},
 		"gated":                      {[]builders.PodBuilder{pod("a", "4").With(func(p *corev1.Pod) { p.Spec.SchedulingGates = []corev1.PodSchedulingGate{{Name: "x"}} })}, ""},
-		"preempting":                 {[]builders.PodBuilder{pod("a", "4").With(func(p *corev1.Pod) { p.Status.NominatedNodeName = "a-0" })}, ""},
+		"preempting":                 {[]builders.PodBuilder{pod("a", "4").Priority(1).With(func(p *corev1.Pod) { p.Status.NominatedNodeName = "a-0" })}, ""},
 		"of a DaemonSet":             {[]builders.PodBuilder{pod("a", "4").OwnedBy("DaemonSet", "a")}, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -461,15 +461,24 @@ func TestALaterPodOfHigherPriorityGetsAMachineThatIsOnItsWay(t *testing.T) {
 	wantDemand(t, w.Step(), "batch", "0+8+0 WaitingForNodes")
 }
 
-func TestAPodThatNeverPreemptsGetsANodeOnceItsNominatedOneIsFull(t *testing.T) {
-	for other, want := range map[string]string{"2": "", "3": "a 1->2"} {
-		w := world.New(t)
-		w.Group("a", node4, 1, 2)
-		w.Pods(1, pod("other", other).On("a-0"))
-		w.Pods(1, pod("job", "2").With(func(p *corev1.Pod) {
-			p.Spec.PreemptionPolicy, p.Status.NominatedNodeName = new(corev1.PreemptNever), "a-0"
-		}))
-		wantScaleUps(t, w.Step(), want)
+func TestANomineeGetsANodeOnceItsOwnIsFullForGood(t *testing.T) {
+	for name, c := range map[string]struct {
+		other  builders.PodBuilder
+		policy corev1.PreemptionPolicy
+		want   string
+	}{
+		"it fits":                {pod("other", "2"), corev1.PreemptNever, ""},
+		"it preempts":            {pod("other", "3").Priority(-1), corev1.PreemptLowerPriority, ""},
+		"it never preempts":      {pod("other", "3").Priority(-1), corev1.PreemptNever, "a 1->2"},
+		"it has none to preempt": {pod("other", "3"), corev1.PreemptLowerPriority, "a 1->2"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := world.New(t)
+			w.Group("a", node4, 1, 2)
+			w.Pods(1, c.other.On("a-0"))
+			w.Pods(1, pod("job", "2").With(func(p *corev1.Pod) { p.Spec.PreemptionPolicy, p.Status.NominatedNodeName = &c.policy, "a-0" }))
+			wantScaleUps(t, w.Step(), c.want)
+		})
 	}
 }
 

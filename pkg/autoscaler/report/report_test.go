@@ -54,8 +54,16 @@ func TestAStuckLoopIsNotActive(t *testing.T) {
 		l.pass.Store(&Pass{Built: &nodegroup.Result{}, Plan: &plan.Plan{}})
 		l.heartbeat.Store(new(time.Now().Add(-silence)))
 		series := make(chan prometheus.Metric, 10)
-		if l.Collect(series); len(series) != want {
-			t.Errorf("%v after the last heartbeat there are %d series, want %d", silence, len(series), want)
+		l.Collect(series)
+		close(series)
+		got := 0
+		for metric := range series {
+			if metric.Desc() == activeDesc {
+				got++
+			}
+		}
+		if got != want {
+			t.Errorf("%v after the last heartbeat there are %d series of headroom_active, want %d", silence, got, want)
 		}
 	}
 }

@@ -103,12 +103,16 @@ func placeNominee(t *trial.Trial, pod *cluster.Pod) *trial.Batch {
 	b := &trial.Batch{Class: pod.Class, Want: 1, Pods: []*cluster.Pod{pod}}
 	// Its room in the last plan is used up, and must not draw another pod of its class.
 	t.FollowHints(b, t.HintsFor(pod.Class), func(hinted *trial.Node) bool { return hinted == n })
+	preempts := ptr.Deref(pod.Spec.PreemptionPolicy, "") != corev1.PreemptNever
+	makesWay := func(other *cluster.Pod) bool {
+		return other.Class.Terminating || preempts && other.Class.Priority < pod.Class.Priority
+	}
 	switch {
 	case !b.Short():
-	case ptr.Deref(pod.Spec.PreemptionPolicy, "") != corev1.PreemptNever:
+	case slices.ContainsFunc(n.Bound(), makesWay):
 		t.Force(b, n)
 	case t.Fill(b, n, 1) == 0:
-		return nil // Only an attempt to preempt clears a nomination, so this one outlasts its room.
+		return nil // Only an attempt to preempt clears a nomination, and that may come in minutes or never.
 	}
 	return b
 }
