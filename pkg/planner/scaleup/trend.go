@@ -7,6 +7,7 @@ import (
 	"headroom.dev/headroom/pkg/lists"
 	"headroom.dev/headroom/pkg/plan"
 	"headroom.dev/headroom/pkg/planner/trial"
+	"headroom.dev/headroom/pkg/simulator"
 )
 
 // The cheapest node for the few pods of one minute is a small one, shaped like them. It pays for its reserve and
@@ -109,9 +110,13 @@ func memoryPerCPU(g *trial.Group) float64 {
 
 // loadFor returns the load of the nodes that suit any of the batches, and a shift of it towards the resource that they are short of.
 func (s Buyer) loadFor(batches []*trial.Batch) (load, shift plan.Size) {
+	placers := make([]*simulator.Placer, len(batches))
+	for i, b := range batches {
+		placers[i] = s.Placer(b)
+	}
 	var used, has plan.Size
 	for _, n := range s.Registered() {
-		if !n.IsReady() || !slices.ContainsFunc(batches, func(b *trial.Batch) bool { return s.Placer(b).Suits(n.Node) }) {
+		if !n.IsReady() || !slices.ContainsFunc(placers, func(p *simulator.Placer) bool { return p.Suits(n.Node) }) {
 			continue
 		}
 		if load = load.Plus(plan.SizeOf(n.Workload()), 1); !slices.Contains(s.Memory.Unneeded, n.Name) {
