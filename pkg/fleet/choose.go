@@ -108,7 +108,7 @@ func (fl *fleet) lanes(s *situation) (lanes []*lane) {
 // nodesForTrend are the sizes that the planner may look for. It may settle for a part of what it wants, and lean towards either resource.
 func (l *lane) nodesForTrend(rise float64) (nodes []amounts) {
 	need, running := sumOf(l.wanted.pods), sumOf(l.running.pods)
-	want := plan.Turnover{Rise: rise}.ToBuy(plan.Size{CPU: need.milliCPU, Memory: need.memory}, plan.Size{CPU: running.milliCPU, Memory: running.memory})
+	want := plan.ToBuy(plan.Size{CPU: need.milliCPU, Memory: need.memory}, plan.Size{CPU: running.milliCPU, Memory: running.memory}, rise)
 	for _, parts := range []float64{1, 2, 4, 16} {
 		node := podTotal{milliCPU: want.CPU, memory: want.Memory}.share(parts)
 		lean, rich := node, node

@@ -42,12 +42,12 @@ type Turnover struct {
 	Rise float64
 }
 
-// ToBuy is the room to buy when some is needed beside a load. A node outlasts the pods that it was bought for, and
-// then serves the rest. So it gets memory in their proportion, which costs little, up to twice what is needed now.
-func (t Turnover) ToBuy(need, load Size) Size {
+// ToBuy is the room to buy when some is needed beside a load that may rise by a share. A node outlasts the pods that it was
+// bought for, and then serves the rest. So it gets memory in their proportion, which costs little, up to twice what is needed now.
+func ToBuy(need, load Size, rise float64) Size {
 	all := load.Plus(need, 1)
 	need.Memory = max(need.Memory, min(2*need.Memory, need.CPU*all.Memory/max(all.CPU, 1)))
-	return need.Plus(load, t.Rise)
+	return need.Plus(load, rise)
 }
 
 // Size is CPU and memory, in millicores and bytes, for estimates.

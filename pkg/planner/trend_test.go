@@ -157,3 +157,18 @@ func TestSpareRoomIsRefilledForTheTrend(t *testing.T) {
 	w.Set("spare", v1alpha1.ModeSpare, 1, builders.Pod("web", "1", "4Gi"))
 	wantScaleUps(t, w.Step(), "m32 0->1")
 }
+
+func TestZonesShareTheRise(t *testing.T) {
+	w := afterAnHour(t, 3)
+	w.Input.Groups = nil
+	for _, name := range []string{"a", "b", "c"} {
+		for _, cpu := range []int{16, 32} {
+			w.Group(fmt.Sprint(name, cpu), builders.Node(fmt.Sprint(cpu), fmt.Sprint(4*cpu, "Gi")).Zone(name), 0, 50).Price = 0.01 + 0.043*float64(cpu)
+		}
+	}
+	web := builders.Pod("web", "1", "4Gi").Spread(corev1.LabelTopologyZone, 1)
+	w.Pods(1, web)
+	wantScaleUps(t, w.Plan(), "a32 0->1")
+	w.Pods(3, web)
+	wantScaleUps(t, w.Plan(), "a16 0->1, b16 0->1, c16 0->1")
+}

@@ -4,6 +4,8 @@ import (
 	"math"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"headroom.dev/headroom/pkg/lists"
 	"headroom.dev/headroom/pkg/plan"
 	"headroom.dev/headroom/pkg/planner/trial"
@@ -43,13 +45,28 @@ func (s Buyer) buyForTrend(batches, all []*trial.Batch) {
 		})
 		// A set that is spread has a batch in each domain, and stands for the pods of all of them.
 		whole := lists.Filter(all, func(b *trial.Batch) bool { return b == left[0] || b.Holder != nil && b.Holder == left[0].Holder })
-		if s.OnlyGrow = s.forTrend(alike, whole); len(s.OnlyGrow) > 0 {
-			s.Buy(alike)
+		// Pods that spread get a node in each zone, and each of those is sized for the rise.
+		mark := s.Model.Mark()
+		if zones := float64(s.buyForRise(alike, whole, s.Turnover.Rise)); zones*s.Turnover.Rise > trial.MaxRise {
+			s.Model.Undo(mark)
+			s.buyForRise(alike, whole, trial.MaxRise/zones)
 		}
-		s.OnlyGrow = nil
 		s.FitAll(lists.Filter(left, (*trial.Batch).Short)...)
 		left = lists.Filter(left[1:], (*trial.Batch).Short)
 	}
+}
+
+// buyForRise returns the number of zones in which it has ordered nodes.
+func (s Buyer) buyForRise(batches, rising []*trial.Batch, rise float64) int {
+	before, zones := len(s.Nodes), sets.New[string]()
+	if s.OnlyGrow = s.forTrend(batches, rising, rise); len(s.OnlyGrow) > 0 {
+		s.Buy(batches)
+	}
+	s.OnlyGrow = nil
+	for _, n := range s.Nodes[before:] {
+		zones.Insert(zoneOf(n.Group))
+	}
+	return zones.Len()
 }
 
 // keepsApart reports whether the pods may need a node of their own however much room the others have.
@@ -57,9 +74,9 @@ func (s Buyer) keepsApart(b *trial.Batch) bool {
 	return b.Class.Repels() || len(b.Class.Ports) > 0 || slices.ContainsFunc(s.Spreads(b), func(spread trial.Spread) bool { return spread.Hard && !spread.Wide() })
 }
 
-// forTrend returns the best group of each zone for the batches and the rise to expect of pods like rising. If one
+// forTrend returns the best group of each zone for the batches and a rise of pods like rising. If one
 // such node is too little for the batches, it returns all groups that are no poorer in memory, for the packer to choose from.
-func (s Buyer) forTrend(batches, rising []*trial.Batch) (best []*trial.Group) {
+func (s Buyer) forTrend(batches, rising []*trial.Batch, rise float64) (best []*trial.Group) {
 	load, lacking := s.loadFor(rising)
 	if load.CPU == 0 {
 		return nil
@@ -68,7 +85,7 @@ func (s Buyer) forTrend(batches, rising []*trial.Batch) (best []*trial.Group) {
 	for _, b := range batches {
 		need = need.Plus(plan.SizeOf(&b.Class.Requests), float64(s.Placer(b).Share(b.Missing())))
 	}
-	want := s.Turnover.ToBuy(need, load).Plus(lacking, s.Turnover.Rise)
+	want := plan.ToBuy(need, load, rise).Plus(lacking, rise)
 	suited := lists.Filter(s.Growable(), func(g *trial.Group) bool { return s.Room(batches[0], g.Expected) > 0 })
 	best = bestOfEachZone(suited, want, func(g *trial.Group) float64 { return option{group: g, nodes: 1}.price() })
 	if !slices.ContainsFunc(best, func(g *trial.Group) bool { return !trial.FreeOn(g.Expected.Fresh).Holds(need) }) {

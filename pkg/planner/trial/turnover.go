@@ -23,7 +23,9 @@ const (
 	// The rise to be ready for is the largest of the window, up to maxWobble of the load, and a share of what the
 	// load has gained over the window before. So nodes are large while the day climbs, and small at its top, where
 	// they are the first to go again.
-	maxWobble, trendShare, maxRise = 0.025, 0.5, 0.1
+	maxWobble, trendShare = 0.025, 0.5
+	// MaxRise bounds what one purchase buys ahead, in all zones together.
+	MaxRise = 0.1
 )
 
 // Changing reports whether pods keep coming and going.
@@ -62,7 +64,7 @@ func (t *Trial) followTurnover() {
 	present := max(load.Value(), PriceTolerance)
 	trend := meanValue(recent, t.Now.Add(-window), t.Now) - meanValue(t.Turnover.Samples, t.Now.Add(-2*window), t.Now.Add(-window))
 	t.Turnover.Until = t.Now.Add(window)
-	t.Turnover.Rise = min(max(min(rise/present, maxWobble)+trendShare*trend/present, 0), maxRise)
+	t.Turnover.Rise = min(max(min(rise/present, maxWobble)+trendShare*trend/present, 0), MaxRise)
 }
 
 // since keeps the last sample before a time too, which says what the load was then.
