@@ -2,6 +2,7 @@ package scaledown
 
 import (
 	"slices"
+	"sync"
 	"time"
 
 	"headroom.dev/headroom/pkg/lists"
@@ -23,8 +24,18 @@ func (s *shrinker) markSteered() {
 	}
 	s.result.Unneeded = lists.Filter(s.result.Unneeded, mayTake(true))
 	s.result.Roomy = lists.Filter(s.holdingSpareRoom(), mayTake(false))
-	first := s.taintable(s.result.Roomy)
-	second := s.taintable(lists.Filter(lists.Filter(first, s.holdsMuchSpareRoom), mayTake(true)))
+	preferences := sync.OnceValue(s.preferences)
+	taintable := func(names []string, second bool) []string {
+		// Preferences take long to read in a large cluster. A pass that leaves scale-down out gives no new taint.
+		if s.round.paused || len(names) == 0 {
+			return lists.Filter(names, func(name string) bool {
+				return slices.Contains(s.Memory.Steered, plan.Steered{Node: name, Second: second})
+			})
+		}
+		return s.taintable(names, preferences())
+	}
+	first := taintable(s.result.Roomy, false)
+	second := taintable(lists.Filter(lists.Filter(first, s.holdsMuchSpareRoom), mayTake(true)), true)
 	for _, name := range slices.Concat(s.result.Unneeded, first) {
 		s.result.Steered = append(s.result.Steered, plan.Steered{Node: name})
 	}

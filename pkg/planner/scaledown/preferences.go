@@ -26,11 +26,7 @@ type preference struct {
 }
 
 // taintable returns those of some nodes whose taints would override no pod's preference. It gives up the last ones first.
-func (s *shrinker) taintable(names []string) []string {
-	if len(names) == 0 {
-		return nil
-	}
-	preferences := s.preferences()
+func (s *shrinker) taintable(names []string, preferences []preference) []string {
 	if len(preferences) == 0 {
 		return names
 	}

@@ -22,8 +22,9 @@ type round struct {
 	// earlier is what the passes before this one have done.
 	earlier plan.Round
 	// yield is nil if the pass is to finish the round.
-	yield       func() bool
-	interrupted bool
+	yield func() bool
+	// paused is true if the pass takes no step at all.
+	interrupted, paused bool
 	// examined is as in types.Round, and is kept only while the pass may be interrupted. moves are the pods of the nodes found unneeded.
 	examined map[string]bool
 	moves    []*trial.Batch
@@ -139,7 +140,7 @@ func (s *shrinker) paused(candidates []*candidate) bool {
 	if s.Previous == nil || len(s.Memory.Swap.Queued) > 0 || !s.Before(s.Memory.NextScaleDown) {
 		return false
 	}
-	s.result.Next = s.Memory.NextScaleDown
+	s.result.Next, s.round.paused = s.Memory.NextScaleDown, true
 	for _, c := range candidates {
 		s.repeat(c)
 	}
