@@ -206,7 +206,10 @@ func (r *Resizer) expireReplacements(pass *report.Pass, group *nodegroup.Group) 
 	if ordered.IsZero() || group.NoScaleDown != nil || !r.lasted(ordered, group.Options.MaxProvisionTime, now) {
 		return
 	}
-	if r.cancel(group, record.Outstanding(status.LastScaleUp, group), record.CauseFailed, now) && !record.BackedOff(status, now) {
+	// The machines of a later order are given their own time. The backoff keeps any more from being ordered meanwhile.
+	order := status.LastScaleUp
+	recent := !r.lasted(order.Time.Time, group.Options.MaxProvisionTime, now)
+	if (recent || r.cancel(group, record.Outstanding(order, group), record.CauseFailed, now)) && !record.BackedOff(status, now) {
 		r.timedOut(pass, group, fmt.Sprintf("machines did not join within %v, and were replaced by others that did not", group.Options.MaxProvisionTime))
 	}
 }
@@ -237,7 +240,15 @@ func (r *Resizer) overdue(group *nodegroup.Group, now time.Time) bool {
 			since = machine.Created // Its controller is at work.
 		}
 	}
-	return r.lasted(h.missingSince, min(creationTimeout, limit), now) && r.lasted(since, limit, now)
+	return r.lasted(h.missingSince, min(creationTimeout, limit), now) && (r.orderedPastStuck(group) || r.lasted(since, limit, now))
+}
+
+// orderedPastStuck reports whether the last order has its Machine, and the replicas without one only make up for stuck
+// machines. Left in place, they would keep every node from being removed, and boot a machine as each of those goes.
+func (r *Resizer) orderedPastStuck(group *nodegroup.Group) bool {
+	order, counts := r.status(group).LastScaleUp, record.Count(group)
+	return order != nil && int(order.To) == group.Replicas && group.Replicas-counts.Machines <= counts.Stuck &&
+		slices.ContainsFunc(group.Machines, func(m nodegroup.Machine) bool { return !m.Created.Before(order.Time.Truncate(time.Second)) })
 }
 
 // expireOrder takes back the replicas for which not even a Machine was created in time, whoever

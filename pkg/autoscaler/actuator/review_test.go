@@ -117,3 +117,54 @@ func TestFurtherOrdersDoNotPutATimeoutOff(t *testing.T) {
 		t.Errorf("the timeout of machines that are replaced runs from %v, and not from the first replacement", since)
 	}
 }
+
+func TestALaterOrderKeepsItsMachinesWhenAnEarlierOneTimesOut(t *testing.T) {
+	start := time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
+	r := NewResizer(ResizerDependencies{Records: store.NewGroups(nil, store.NewWriter()), Changed: func() {}})
+	group := &nodegroup.Group{ID: "MachineSet/ns/a", Replicas: 1, Options: config.Default().Groups}
+	r.Records.Ensure(group.ID, "")
+	review := func(minute time.Duration) {
+		r.Review(t.Context(), &report.Pass{Input: plan.Input{Now: start.Add(minute * time.Minute), Groups: []*nodegroup.Group{group}}})
+	}
+	booting := func(name string, minute time.Duration) nodegroup.Machine {
+		return nodegroup.Machine{Name: name, UID: types.UID(name), State: nodegroup.Booting, Created: start.Add(minute * time.Minute)}
+	}
+	r.Records.Update(group.ID, func(status *v1alpha1.NodeGroupStatus) { record.Ordered(status, 0, 1, start) })
+	group.Machines = []nodegroup.Machine{booting("first", 0)}
+	review(0)
+	group.Machines = []nodegroup.Machine{booting("replacement", 10)}
+	review(10)
+	r.Records.Update(group.ID, func(status *v1alpha1.NodeGroupStatus) {
+		record.Ordered(status, 1, 2, start.Add(14*time.Minute))
+		record.BackOff(status, record.ReasonTimedOut, "", config.Backoff{Initial: time.Hour, Max: time.Hour}, start.Add(15*time.Minute))
+	})
+	group.Replicas, group.Machines = 2, append(group.Machines, booting("later", 14))
+	if review(15); len(r.status(group).Removals) > 0 {
+		t.Errorf("a minute after an order, Headroom cancels %v", r.status(group).Removals)
+	}
+	if review(29); len(r.status(group).Removals) != 2 {
+		t.Errorf("once that order has timed out too, Headroom cancels %v", r.status(group).Removals)
+	}
+}
+
+func TestReplicasThatMadeUpForStuckMachinesAreSoonTakenBack(t *testing.T) {
+	start := time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
+	stuck := nodegroup.Machine{State: nodegroup.Deleting, Stuck: true}
+	for name, test := range map[string]struct {
+		machines []nodegroup.Machine
+		overdue  bool
+	}{
+		"the order has its Machine":   {[]nodegroup.Machine{stuck, stuck, {State: nodegroup.Booting, Created: start}}, true},
+		"stuck machines take all":     {[]nodegroup.Machine{stuck, stuck, stuck}, false},
+		"the controller is only slow": {[]nodegroup.Machine{stuck, {State: nodegroup.Booting, Created: start}}, false},
+	} {
+		r := NewResizer(ResizerDependencies{Records: store.NewGroups(nil, store.NewWriter())})
+		group := &nodegroup.Group{ID: "MachineSet/ns/a", Replicas: 3, Options: config.Default().Groups, Machines: test.machines}
+		r.Records.Ensure(group.ID, "")
+		r.Records.Update(group.ID, func(status *v1alpha1.NodeGroupStatus) { record.Ordered(status, 2, 3, start) })
+		r.Review(t.Context(), &report.Pass{Input: plan.Input{Now: start, Groups: []*nodegroup.Group{group}}})
+		if early, late := r.overdue(group, start.Add(29*time.Second)), r.overdue(group, start.Add(30*time.Second)); early || late != test.overdue {
+			t.Errorf("%s: overdue is %v after 29 s and %v after 30 s", name, early, late)
+		}
+	}
+}
