@@ -42,6 +42,19 @@ func TestSpareRoomDoesNotCallOffADrainThatAPodWaitsFor(t *testing.T) {
 	wantEqual(t, "why the drain is stuck", w.Step().Drains[0].Stuck, "")
 }
 
+func TestSpareRoomDoesNotCallOffADrainThatFreesAPodsReplica(t *testing.T) {
+	for cpu, want := range map[string]string{"3500m": "", "6": plan.MessageNeeded} {
+		w := world.New(t)
+		w.Group("small", node4, 2, 2)
+		w.Pods(1, pod("web", "1").On("small-0"))
+		w.Pods(1, pod("db", "3").On("small-1"))
+		w.Leaving = []plan.Leaving{{Node: "small-0", Drain: true, Revocable: true}}
+		w.Set("spare", v1alpha1.ModeSpare, 1, pod("chunk", "2"))
+		w.Pods(1, pod("big", cpu))
+		wantEqual(t, "why the drain is stuck beside a pod of "+cpu, w.Step().Drains[0].Stuck, want)
+	}
+}
+
 func TestSpareNodesMakeWayForAnExclusiveRequest(t *testing.T) {
 	w := world.New(t)
 	w.Settings.Limits.MaxNodes = 2

@@ -18,7 +18,7 @@ func (s *allocator) callOffRemovals(batches []*trial.Batch) {
 	if batches = lists.Filter(batches, short); len(batches) == 0 {
 		return
 	}
-	nodes := lists.Filter(s.Registered(), revocable)
+	nodes := lists.Filter(s.Registered(), func(n *trial.Node) bool { return revocable(n) && (batches[0].Holder == nil || !s.podsAwait(n)) })
 	// Nodes that are coming back already go first, and then those whose drain would cost most.
 	slices.SortStableFunc(nodes, func(a, b *trial.Node) int {
 		if (a.Drain == nil) != (b.Drain == nil) {
@@ -55,6 +55,15 @@ func (s *allocator) callOffRemovals(batches []*trial.Batch) {
 	}
 	// A spread may now let more of its pods onto other nodes.
 	s.FitAll(lists.Filter(batches, short)...)
+}
+
+// podsAwait reports whether pending pods can have a new machine only once the node has gone.
+func (s *allocator) podsAwait(n *trial.Node) bool {
+	g := n.Group
+	fits := func(b *trial.Batch) bool {
+		return b.Short() && !s.Model.Expendable(b.Class) && s.Room(b, g.Expected) > 0
+	}
+	return g.Size() == g.Max && s.Block(g) == nil && slices.ContainsFunc(s.pending, fits) || freesLimit(s.Trial, n, s.pending)
 }
 
 // revocable includes a node that is only waiting for its taint to be taken off again.
