@@ -113,9 +113,9 @@ func (s *groupSync) drain(ctx context.Context, r v1alpha1.Removal) error {
 		s.cancel(r, why)
 		return nil
 	}
-	// A pod whose turn is to come keeps no node.
+	// A pod whose turn is to come keeps no node. One on a failed node has no time to wait for it.
 	leaving := slices.Concat(c.evictable, c.terminating)
-	movable := lists.Filter(c.evictable, func(pod *corev1.Pod) bool { return !s.takesTurn(pod, leaving) })
+	movable := lists.Filter(c.evictable, func(pod *corev1.Pod) bool { return plan.Cause(r.Cause).Urgent() || !s.takesTurn(pod, leaving) })
 	if why := s.pinned(r, slices.Concat(movable, c.expendable)); why != "" {
 		return s.callOff(ctx, r, why)
 	}
