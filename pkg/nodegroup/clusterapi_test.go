@@ -166,3 +166,34 @@ func TestAClusterAPIMachineThatDoesNotGoTakesUpItsReplica(t *testing.T) {
 	equal(t, "stuck later", record.Count(r.group()).Stuck, 1)
 	r.wantProblem("Machine m has been deleting for over 5m")
 }
+
+// capiMachine writes a Machine of a set that was created at the rig's first instant.
+func capiMachine(set, status string) string {
+	return fmt.Sprintf(`{apiVersion: cluster.x-k8s.io/v1beta2, kind: Machine, metadata: {namespace: fleet, name: m, creationTimestamp: "2026-03-01T12:00:00Z",
+  labels: {cluster.x-k8s.io/set-name: %s}}, status: {%s}}`, set, status)
+}
+
+func TestARolloutWhoseMachinesDoNotJoinGetsNoMore(t *testing.T) {
+	r := newRig(t)
+	r.apply(infraTemplate)
+	r.apply(capiObject("v1beta2", "MachineDeployment", "db", "one", 1, bounded))
+	r.apply(capiObject("v1beta2", "MachineSet", "db-old", "old", 1, ownedByDB))
+	r.apply(capiObject("v1beta2", "MachineSet", "db-new", "one", 1, ownedByDB))
+	r.apply(capiMachine("db-new", ""))
+	equal(t, "the block while it boots", reasonOf(r.group().NoScaleUp), "")
+	r.in.Now = r.result.Wake
+	equal(t, "the block once it has timed out", reasonOf(r.group().NoScaleUp), nodegroup.ReasonRollout)
+	r.apply(capiObject("v1beta2", "MachineSet", "db-old", "old", 0, ownedByDB))
+	equal(t, "the block once it can be removed", reasonOf(r.group().NoScaleUp), "")
+}
+
+func TestAnErrorThatComesLateIsGivenItsTime(t *testing.T) {
+	const condition = `conditions: [{type: InfrastructureReady, status: "False", lastTransitionTime: "2026-03-01T12:00:00Z", reason: %s}]`
+	r := newRig(t)
+	r.apply(capiObject("v1beta2", "MachineSet", "db", "one", 1, bounded))
+	r.apply(capiMachine("db", fmt.Sprintf(condition, "InstanceProvisionStarted")))
+	r.wantStates(booting)
+	r.wait(3 * time.Minute)
+	r.apply(capiMachine("db", fmt.Sprintf(condition, "InstanceProvisionFailed")))
+	r.wantFailureAfter(2*time.Minute, "InstanceProvisionFailed")
+}

@@ -14,6 +14,7 @@ import (
 
 	"headroom.dev/headroom/apis/headroom/v1alpha1"
 	"headroom.dev/headroom/pkg/config"
+	"headroom.dev/headroom/pkg/lists"
 )
 
 // These keep a NodeGroup well inside what etcd stores.
@@ -88,8 +89,8 @@ func (l *learner) shape(pods overhead) *v1alpha1.LearnedShape {
 		Slices:           slicesOf(newest),
 		Undelivered:      l.undelivered(),
 	}
-	s.Allocatable = l.resources(func(n *corev1.Node) corev1.ResourceList { return n.Status.Allocatable })
-	s.Capacity = l.resources(func(n *corev1.Node) corev1.ResourceList {
+	s.Allocatable = l.resources(l.known.Allocatable, func(n *corev1.Node) corev1.ResourceList { return n.Status.Allocatable })
+	s.Capacity = l.resources(l.known.Capacity, func(n *corev1.Node) corev1.ResourceList {
 		if len(n.Status.Capacity) == 0 {
 			return n.Status.Allocatable
 		}
@@ -115,7 +116,7 @@ func (l *learner) shared(name string, has func(*corev1.Node) bool) bool {
 }
 
 // resources takes the least of each amount, except of GPUs, where a shortfall is one node's fault.
-func (l *learner) resources(of func(*corev1.Node) corev1.ResourceList) corev1.ResourceList {
+func (l *learner) resources(known corev1.ResourceList, of func(*corev1.Node) corev1.ResourceList) corev1.ResourceList {
 	out := corev1.ResourceList{}
 	for _, w := range l.from {
 		for name, amount := range of(w.node.object) {
@@ -125,9 +126,17 @@ func (l *learner) resources(of func(*corev1.Node) corev1.ResourceList) corev1.Re
 			}
 		}
 	}
+	for name, amount := range known {
+		if _, shown := out[name]; !shown && !isGPU(name) && l.lackedOnce(name) {
+			out[name] = amount
+		}
+	}
 	maps.DeleteFunc(out, func(name corev1.ResourceName, _ quantity) bool {
 		if isGPU(name) {
 			return !l.from[0].node.has(name)
+		}
+		if _, proven := known[name]; proven && l.lackedOnce(name) {
+			return false
 		}
 		return !l.shared(string(name), func(n *corev1.Node) bool {
 			amount := of(n)[name]
@@ -135,6 +144,20 @@ func (l *learner) resources(of func(*corev1.Node) corev1.ResourceList) corev1.Re
 		})
 	})
 	return out
+}
+
+// lackedOnce reports whether just one machine has been seen without a resource. Its device plugin may have failed, and
+// a group that forgot the resource would get no further machine to prove it.
+func (l *learner) lackedOnce(name corev1.ResourceName) bool {
+	without := lists.Filter(l.from, func(w sampleNode) bool { return !w.node.has(name) })
+	if len(without) != 1 {
+		return false
+	}
+	first, seen := l.lacked[string(name)]
+	if !seen {
+		l.lacked.note(string(name), without[0])
+	}
+	return !seen || first.Equal(without[0].Created)
 }
 
 func (l *learner) labels() (proven, unproven map[string]string) {

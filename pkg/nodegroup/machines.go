@@ -31,6 +31,9 @@ type member struct {
 	watched, started bool
 	// usable is when a watched machine's node was first seen to lack nothing essential.
 	usable time.Time
+	// untroubled is true if the machine was last seen with no Retry, and errorSeen is when one then appeared.
+	untroubled bool
+	errorSeen  time.Time
 	// bornTaints are the taints that a watched machine's node had when it started.
 	bornTaints []corev1.Taint
 }

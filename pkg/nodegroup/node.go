@@ -182,7 +182,8 @@ func isStartupTaint(key string, s *config.Settings) bool {
 	return strings.HasPrefix(key, "startup-taint.cluster-autoscaler.kubernetes.io/") ||
 		strings.HasPrefix(key, "ignore-taint.cluster-autoscaler.kubernetes.io/") ||
 		key == "node.cloudprovider.kubernetes.io/uninitialized" || key == "node.cluster.x-k8s.io/uninitialized" ||
-		slices.Contains(s.StartupTaints, key)
+		// Network and storage agents, such as Cilium's and AWS's, name theirs alike.
+		strings.HasSuffix(key, "/agent-not-ready") || slices.Contains(s.StartupTaints, key)
 }
 
 // passingTaints tell of one node's state, whatever its group.

@@ -2,6 +2,7 @@ package nodegroup
 
 import (
 	"regexp"
+	"slices"
 	"time"
 )
 
@@ -26,13 +27,16 @@ type Retry struct {
 // A shortage does at once, since another group may have stock. Throttling does not: it passes, it
 // applies to the whole account, and ordering elsewhere would add to it.
 func (s *survey) givesUp(m *member) bool {
+	// A condition keeps its time when only its reason changes, so an error may be much younger than it says.
+	if m.untroubled && m.Retry.Message != "" {
+		m.errorSeen = s.Now
+	}
+	m.untroubled = m.Retry.Message == ""
 	switch retry := m.Retry; {
 	case retry.Message == "" || throttling.MatchString(retry.Message):
 		return false
 	case shortage.MatchString(retry.Message):
 		return true
-	case retry.Since.After(m.Created):
-		return !s.before(retry.Since.Add(retryTime))
 	}
-	return !s.before(m.Created.Add(retryTime))
+	return !s.before(slices.MaxFunc([]time.Time{m.Created, m.Retry.Since, m.errorSeen}, time.Time.Compare).Add(retryTime))
 }

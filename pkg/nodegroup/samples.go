@@ -2,6 +2,9 @@ package nodegroup
 
 import (
 	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // maxSampleNodes is enough to outvote one node's quirks. They are the newest nodes, so that a wrong
@@ -91,6 +94,22 @@ func (e *evidence) equal(o *evidence) bool {
 	return e.pool == o.pool && e.nodes == o.nodes && slices.Equal(e.overhead, o.overhead) && e.rules.equal(o.rules)
 }
 
+// sharedOverhead is that of the newest node. Any tenant may call a pod a daemon, so one that is not a DaemonSet's counts
+// only if every sample node has its like. It could else leave a group's template with no room for other pods.
+func (p *pass) sharedOverhead(from sampleNodes) overhead {
+	return slices.DeleteFunc(overheadOf(p.Pods(from[0].node.name)), func(pod *corev1.Pod) bool {
+		if isStatic(pod) || metav1.GetControllerOfNoCopy(pod).Kind == "DaemonSet" {
+			return false
+		}
+		owner, _ := daemonSetOf(pod)
+		isLike := func(other *corev1.Pod) bool {
+			name, _ := daemonSetOf(other)
+			return name == owner
+		}
+		return slices.ContainsFunc(from[1:], func(w sampleNode) bool { return !slices.ContainsFunc(p.Pods(w.node.name), isLike) })
+	})
+}
+
 // learn updates what is known of a group's shape, and reports whether that changed.
 func (p *pass) learn(m *memo, from sampleNodes) bool {
 	e := evidence{pool: m.pool, rules: taintRules{p.Settings.StartupTaints, p.Settings.StatusTaints}}
@@ -98,7 +117,7 @@ func (p *pass) learn(m *memo, from sampleNodes) bool {
 		e.nodes[i].node, e.nodes[i].revision, e.nodes[i].member = w.node, w.node.revision, w.Member
 	}
 	if len(from) > 0 && p.Pods != nil {
-		e.overhead = overheadOf(p.Pods(from[0].node.name))
+		e.overhead = p.sharedOverhead(from)
 	} else if m.basis.learned == m.learned && m.basis.cluster == p.cluster.revision {
 		// Admission may have raised the daemons' requests. A pod that they kept off the last node
 		// would otherwise earn another each time that the group is empty.

@@ -243,6 +243,28 @@ func TestTheNewestNodeCorrectsTheShape(t *testing.T) {
 	r.wantResources(r.group().Template.Node.Status.Allocatable, "cpu=3500m memory=12Gi pods=250 ephemeral-storage=108Gi")
 }
 
+func TestAResourceIsForgottenOnlyOnceTwoNodesHaveLackedIt(t *testing.T) {
+	const device = "devices.example.com/kvm"
+	set := machineSet("a", nil)
+	r := newRig(t, set)
+	r.remove(r.boot(set, "sound", func(n *corev1.Node) { n.Status.Allocatable[device] = resource.MustParse("1") }))
+	for i, want := range []string{nodeSize + " " + device + "=1", nodeSize} {
+		m, n := r.boot(set, fmt.Sprint("broken", i), nil)
+		r.in.Now = r.result.Wake
+		r.wantStates(running)
+		r.remove(m, n)
+		r.wantResources(r.group().Template.Node.Status.Allocatable, want)
+	}
+}
+
+func TestAnAgentsTaintMeansThatANodeIsStarting(t *testing.T) {
+	set := machineSet("a", nil)
+	r := newRig(t, set)
+	r.boot(set, "1", func(n *corev1.Node) { taint(n, "node.cilium.io/agent-not-ready") })
+	r.wantStates(booting)
+	equal(t, "the taints", taintsOf(r.group().Template.Node), "")
+}
+
 func TestOneOffsDoNotLeakIn(t *testing.T) {
 	set := machineSet("a", nil)
 	r := newRig(t, set)
@@ -485,6 +507,19 @@ func TestDaemonSetsAndStaticPods(t *testing.T) {
 	equal(t, "the pods at zero again", describe(), "everywhere.system=250m static-pods=20m ")
 	r.apply(daemonSet("everywhere", "tolerations: [{operator: Exists}], hostNetwork: true"))
 	equal(t, "the pods once their DaemonSet has changed", describe(), "everywhere.system=100m static-pods=20m ")
+}
+
+func TestAPodThatCallsItselfADaemonMustBeOnEveryNode(t *testing.T) {
+	set := machineSet("a", nil)
+	r := newRig(t, set)
+	agent := ownedPod("agent", "ReplicaSet", "cpu=3")
+	agent.Annotations = pairs{"cluster-autoscaler.kubernetes.io/daemonset-pod": "true"}
+	r.pods["a-2"] = []*corev1.Pod{agent}
+	r.boot(set, "1", nil)
+	r.boot(set, "2", nil)
+	equal(t, "the daemons with it on the newest node", len(r.group().Template.Pods), 0)
+	r.pods["a-1"] = []*corev1.Pod{agent}
+	equal(t, "the daemons with it on both", len(r.group().Template.Pods), 1)
 }
 
 func TestTheTemplateIsTheSameUntilItDiffers(t *testing.T) {
