@@ -136,5 +136,8 @@ func sharedInformers(factory informers.SharedInformerFactory) []cache.SharedInde
 		shared = append(shared, resource.ResourceClaims().Informer(), resource.ResourceClaimTemplates().Informer(),
 			resource.ResourceSlices().Informer(), resource.DeviceClasses().Informer())
 	}
+	if utilfeature.DefaultFeatureGate.Enabled(features.DRADeviceTaintRules) {
+		shared = append(shared, factory.Resource().V1().DeviceTaintRules().Informer())
+	}
 	return shared
 }

@@ -56,6 +56,8 @@ func (s *Stores) storeOf(obj runtime.Object) cache.Store {
 		return s.Resource().V1().ResourceSlices().Informer().GetStore()
 	case *resourcev1.DeviceClass:
 		return s.Resource().V1().DeviceClasses().Informer().GetStore()
+	case *resourcev1.DeviceTaintRule:
+		return s.Resource().V1().DeviceTaintRules().Informer().GetStore()
 	}
 	return nil
 }

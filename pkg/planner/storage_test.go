@@ -167,6 +167,35 @@ func TestDevicesOnTemplateNodes(t *testing.T) {
 	}
 }
 
+func TestAPodIsNotPlannedOntoADeviceThatARuleTaints(t *testing.T) {
+	for name, c := range map[string]struct {
+		selector *resourcev1.DeviceTaintSelector
+		want     string
+	}{
+		"the node's pool":     {&resourcev1.DeviceTaintSelector{Pool: new("gpu-0")}, "gpu 1->2"},
+		"another device":      {&resourcev1.DeviceTaintSelector{Pool: new("gpu-0"), Device: new("second")}, ""},
+		"another driver":      {&resourcev1.DeviceTaintSelector{Driver: new("nic.example.com"), Pool: new("gpu-0")}, ""},
+		"new nodes' ones too": {&resourcev1.DeviceTaintSelector{}, ""},
+		"no selector":         {nil, ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := world.New(t)
+			slice := &resourcev1.ResourceSlice{ObjectMeta: metav1.ObjectMeta{Name: "slice"}, Spec: resourcev1.ResourceSliceSpec{
+				Driver: "gpu.example.com", NodeName: new("gpu-0"), Pool: resourcev1.ResourcePool{Name: "gpu-0", ResourceSliceCount: 1},
+				Devices: []resourcev1.Device{{Name: "first"}},
+			}}
+			w.Group("gpu", node8, 1, 5).Template.Slices = []*resourcev1.ResourceSlice{slice}
+			w.Add(slice, &resourcev1.DeviceClass{ObjectMeta: metav1.ObjectMeta{Name: "gpu"}, Spec: resourcev1.DeviceClassSpec{ExtendedResourceName: new("example.com/gpu")}})
+			w.Pods(1, pod("train", "100m").Requesting("example.com/gpu", "1"))
+			wantScaleUps(t, w.Plan(), "")
+			w.Add(&resourcev1.DeviceTaintRule{ObjectMeta: metav1.ObjectMeta{Name: "repair"}, Spec: resourcev1.DeviceTaintRuleSpec{
+				DeviceSelector: c.selector, Taint: resourcev1.DeviceTaint{Key: "repair", Effect: resourcev1.DeviceTaintEffectNoSchedule},
+			}})
+			wantScaleUps(t, w.Plan(), c.want)
+		})
+	}
+}
+
 func TestAllocatedDevicesCountAsUtilization(t *testing.T) {
 	w, _ := shrinking(t, 1)
 	w.Pods(1, pod("train", "100m").On("a-0"))

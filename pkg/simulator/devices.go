@@ -39,7 +39,29 @@ func (d *devices) DeviceClassResolver() fwk.DeviceClassResolver {
 func (d *devices) ListWithDeviceTaintRules() ([]*resourcev1.ResourceSlice, error) {
 	list, _ := d.model.Stores.DevicesFor(d.node)
 	slices.SortFunc(list, func(a, b *resourcev1.ResourceSlice) int { return cmp.Compare(a.Name, b.Name) })
-	return list, nil
+	rules, err := d.model.Stores.Resource().V1().DeviceTaintRules().Lister().List(labels.Everything())
+	for i := range list {
+		for _, rule := range rules {
+			list[i] = tainted(list[i], &rule.Spec)
+		}
+	}
+	return list, err
+}
+
+// tainted returns the slice, or a copy in which the devices that a rule selects have its taint.
+func tainted(slice *resourcev1.ResourceSlice, rule *resourcev1.DeviceTaintRuleSpec) *resourcev1.ResourceSlice {
+	selects := func(wanted *string, name string) bool { return ptr.Deref(wanted, name) == name }
+	selector := rule.DeviceSelector
+	if selector == nil || !selects(selector.Driver, slice.Spec.Driver) || !selects(selector.Pool, slice.Spec.Pool.Name) {
+		return slice
+	}
+	slice = slice.DeepCopy()
+	for i := range slice.Spec.Devices {
+		if device := &slice.Spec.Devices[i]; selects(selector.Device, device.Name) {
+			device.Taints = append(device.Taints, rule.Taint)
+		}
+	}
+	return slice
 }
 
 func (d *devices) List() ([]*resourcev1.ResourceClaim, error) {

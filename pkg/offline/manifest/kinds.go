@@ -81,6 +81,7 @@ var kinds = slices.Concat(
 	namespaced("storage.k8s.io/v1", "CSIStorageCapacity"),
 	namespaced("resource.k8s.io/v1,v1beta2,v1beta1", "ResourceClaim", "ResourceClaimTemplate"),
 	clusterWide("resource.k8s.io/v1,v1beta2,v1beta1", "ResourceSlice", "DeviceClass"),
+	clusterWide("resource.k8s.io/v1,v1beta2,v1alpha3", "DeviceTaintRule"),
 	namespaced(upstreamGroup+"/v1beta1,v1alpha1", "CapacityBuffer"),
 	namespaced(upstreamGroup+"/v1,v1beta1", "ProvisioningRequest"),
 	clusterWide(upstreamGroup+"/v1beta1,v1alpha1", "CapacityQuota"),
