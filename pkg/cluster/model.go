@@ -312,6 +312,7 @@ func (m *Model) deleteNode(name string) bool {
 	n.info.RemoveNode()
 	m.all = nil
 	m.dropIfUnused(n)
+	m.kinds.sweep(len(m.nodes)) // A standby begins no trial.
 	return true
 }
 

@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"headroom.dev/headroom/pkg/nodestate"
 	"headroom.dev/headroom/test/builders"
 )
 
@@ -102,6 +103,29 @@ func TestExpendablePodsTakeNoRoom(t *testing.T) {
 	}{{-10, 4}, {-11, 1}, {0, 4}} {
 		if m.SetExpendableBelow(step.cutoff); m.Node("n").Room(shape) != step.room {
 			t.Errorf("cutoff %d: room = %d, want %d", step.cutoff, m.Node("n").Room(shape), step.room)
+		}
+	}
+}
+
+func TestKindsDoNotPileUpWithoutATrial(t *testing.T) {
+	m := New()
+	for i := range 3000 {
+		node := builders.Node("4", "16Gi").Label("serial", fmt.Sprint(i)).Named("node")
+		m.Set(node)
+		m.Delete(node)
+	}
+	if kinds := len(m.kinds.byKey); kinds > 1024 {
+		t.Errorf("%d kinds are left", kinds)
+	}
+}
+
+func TestThePodsStartCallsForAPassOnlyIfItsProtectionCountsFromThen(t *testing.T) {
+	plain := builders.Pod("web", "1", "1Gi").On("node")
+	for want, pod := range map[bool]builders.PodBuilder{false: plain, true: plain.Annotation(nodestate.DoNotDisruptAnnotation, "4h")} {
+		m := New()
+		m.Set(pod.With(func(p *corev1.Pod) { p.Status.StartTime = nil }).Obj())
+		if got := m.Set(pod.With(func(p *corev1.Pod) { p.Status.StartTime = new(metav1.Now()) }).Obj()); got != want {
+			t.Errorf("with the annotations %v, a change is reported: %v", pod.Obj().Annotations, got)
 		}
 	}
 }

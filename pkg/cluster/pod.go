@@ -13,6 +13,8 @@ import (
 	resourcehelper "k8s.io/component-helpers/resource"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
+
+	"headroom.dev/headroom/pkg/nodestate"
 )
 
 const daemonSetPodAnnotation = "cluster-autoscaler.kubernetes.io/daemonset-pod"
@@ -102,6 +104,9 @@ func (p *Pod) plansAlike(other *Pod) bool {
 		if _, otherUsage := other.record(); !sameResource(usage.Resource, otherUsage.Resource) {
 			return false
 		}
+	}
+	if p.Annotations[nodestate.DoNotDisruptAnnotation] != "" && !p.Status.StartTime.Equal(other.Status.StartTime) {
+		return false
 	}
 	return p.Unschedulable == other.Unschedulable && p.waiting() == other.waiting() &&
 		p.Status.NominatedNodeName == other.Status.NominatedNodeName &&
