@@ -215,6 +215,20 @@ func TestAMoveIsJudgedByWhatTheSuccessorWillRequest(t *testing.T) {
 	}
 }
 
+func TestAPodThatWasResizedAsAWholeComesBackAsLargeAsItsTemplate(t *testing.T) {
+	whole := func(cpu string) builders.PodBuilder {
+		return pod("app", "100m").With(func(p *corev1.Pod) {
+			p.Generation, p.Spec.Resources = 2, &corev1.ResourceRequirements{Requests: builders.Resources("cpu", cpu)}
+		})
+	}
+	w := world.New(t)
+	w.TimersElapsed, w.Owners = true, replicaSets{replicaSet("app", 1, whole("3"))}
+	w.Group("a", node4, 2, 5)
+	w.Pods(1, whole("500m").On("a-0"))
+	w.Pods(1, pod("fill", "2500m").On("a-1"))
+	wantKept(t, w.Plan(), "a-0", plan.KeptNoPlace)
+}
+
 func TestANominationToANodeThatRefusesThePodIsVoid(t *testing.T) {
 	for name, edit := range map[string]func(*corev1.Node){
 		"cordoned": func(n *corev1.Node) { n.Spec.Unschedulable = true },

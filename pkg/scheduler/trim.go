@@ -6,6 +6,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
+
+	"headroom.dev/headroom/pkg/hold"
 )
 
 // trimObject returns the transform of one informer factory. With wholePods, pods lose only their managed fields.
@@ -15,9 +17,15 @@ func trimObject(wholePods bool) cache.TransformFunc {
 		if object, ok := obj.(metav1.Object); ok {
 			object.SetManagedFields(nil)
 		}
-		if pod, ok := obj.(*corev1.Pod); !ok {
+		pod, ok := obj.(*corev1.Pod)
+		if !ok {
 			t.other(obj)
-		} else if !wholePods {
+			return obj, nil
+		}
+		if hold.GangOf(pod) != "" {
+			hold.LendToleration(&pod.Spec)
+		}
+		if !wholePods {
 			t.pod(pod)
 		}
 		return obj, nil
@@ -77,7 +85,9 @@ func (t *trimmer) template(template *corev1.PodTemplateSpec, replicas *int32) {
 		}
 		return kept
 	}
-	*template = corev1.PodTemplateSpec{Spec: corev1.PodSpec{InitContainers: resources(template.Spec.InitContainers), Containers: resources(template.Spec.Containers)}}
+	*template = corev1.PodTemplateSpec{Spec: corev1.PodSpec{
+		InitContainers: resources(template.Spec.InitContainers), Containers: resources(template.Spec.Containers), Resources: template.Spec.Resources,
+	}}
 }
 
 // shareResources works across workloads, as few sizes are in use. A list of two takes 700 bytes.

@@ -8,7 +8,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"headroom.dev/headroom/pkg/hold"
 	"headroom.dev/headroom/pkg/lists"
 )
 
@@ -16,9 +15,6 @@ func (t *trimmer) pod(pod *corev1.Pod) {
 	// The API server always sets this field. So the pod has been here, as each of a streamed list has, and its parts are shared.
 	if pod.Spec.DNSPolicy == "" {
 		return
-	}
-	if hold.GangOf(pod) != "" {
-		hold.LendToleration(&pod.Spec)
 	}
 	t.podMetadata(&pod.ObjectMeta)
 	t.podSpec(&pod.Spec)

@@ -25,6 +25,7 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 
 	"headroom.dev/headroom/apis/headroom/v1alpha1"
+	"headroom.dev/headroom/pkg/hold"
 	"headroom.dev/headroom/pkg/nodestate"
 	"headroom.dev/headroom/test/builders"
 	"headroom.dev/headroom/test/world"
@@ -261,5 +262,15 @@ func TestExtendersGetWholePods(t *testing.T) {
 	managed.ManagedFields = []metav1.ManagedFieldsEntry{{Manager: "kubelet"}}
 	if diff := cmp.Diff(want, cached(t, trimObject(true), managed)); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
+func TestAGangsMembersMayEnterItsNodesWithOrWithoutExtenders(t *testing.T) {
+	for _, wholePods := range []bool{false, true} {
+		member := running(builders.Pod("train", "1", "1Gi").Scheduler(v1alpha1.SchedulerName), "a", "node")
+		member.Spec.SchedulingGroup = &corev1.PodSchedulingGroup{PodGroupName: new("gang")}
+		if !hold.ToleratesBooking(&cached(t, trimObject(wholePods), member).Spec) {
+			t.Errorf("with whole pods %v, it does not tolerate a booked node", wholePods)
+		}
 	}
 }

@@ -30,10 +30,17 @@ func successor(t *trial.Trial, pod *cluster.Pod) *cluster.Class {
 	return t.VirtualClass(trial.ClassKey{Template: template, Predecessor: class}, func() *cluster.Class {
 		containers, grew := withRequestsOf(pod.Spec.Containers, template.Spec.Containers)
 		sidecars, sidecarsGrew := withRequestsOf(pod.Spec.InitContainers, template.Spec.InitContainers)
-		if !grew && !sidecarsGrew {
+		whole, wholeGrew := pod.Spec.Resources.DeepCopy(), false
+		if whole != nil && template.Spec.Resources != nil {
+			// At this level a request that is left out defaults to the containers' sum, and not to the limit.
+			wholeGrew = raise(whole, &corev1.ResourceRequirements{Requests: template.Spec.Resources.Requests})
+		}
+		if !grew && !sidecarsGrew && !wholeGrew {
 			return class
 		}
-		return trial.Derive(class, func(spec *corev1.PodSpec) { spec.Containers, spec.InitContainers = containers, sidecars })
+		return trial.Derive(class, func(spec *corev1.PodSpec) {
+			spec.Containers, spec.InitContainers, spec.Resources = containers, sidecars, whole
+		})
 	})
 }
 
@@ -42,17 +49,21 @@ func withRequestsOf(containers, template []corev1.Container) (_ []corev1.Contain
 	containers = slices.Clone(containers)
 	for i := range containers {
 		j := slices.IndexFunc(template, func(c corev1.Container) bool { return c.Name == containers[i].Name })
-		if j < 0 {
-			continue
-		}
-		// A request that is left out defaults to the limit.
-		asked := corev1.ResourceList{}
-		maps.Copy(asked, template[j].Resources.Limits)
-		maps.Copy(asked, template[j].Resources.Requests)
-		own := &containers[i].Resources.Requests
-		if larger := quota.Max(*own, asked); !quota.Equals(quota.RemoveZeros(larger), quota.RemoveZeros(*own)) {
-			*own, grew = larger, true
-		}
+		grew = j >= 0 && raise(&containers[i].Resources, &template[j].Resources) || grew
 	}
 	return containers, grew
+}
+
+// raise reports whether a template asks for more than some requests, and then replaces them.
+func raise(own, template *corev1.ResourceRequirements) bool {
+	// A request that is left out defaults to the limit.
+	asked := corev1.ResourceList{}
+	maps.Copy(asked, template.Limits)
+	maps.Copy(asked, template.Requests)
+	larger := quota.Max(own.Requests, asked)
+	if quota.Equals(quota.RemoveZeros(larger), quota.RemoveZeros(own.Requests)) {
+		return false
+	}
+	own.Requests = larger
+	return true
 }
