@@ -25,7 +25,7 @@ const (
 	resizeDelay = 500 * time.Millisecond
 )
 
-// podWatch holds the pods of one workload, or the gang members of one namespace. The controller
+// podWatch holds the pods of one workload, or the gang members and requests' consumers of one namespace. The controller
 // never sees any other pod.
 type podWatch struct {
 	store    cache.Store
@@ -70,10 +70,11 @@ func (l *lookups) watchPods(ctx context.Context, selector labels.Selector, whole
 			opts.LabelSelector, opts.FieldSelector = selector.String(), unfinishedPods
 		}),
 		Transform: func(obj any) (any, error) {
+			pod := obj.(*corev1.Pod)
 			// Here, because a trimmed pod does not tell how it was scheduled.
-			w.arrivals.note(obj.(*corev1.Pod), time.Now())
-			// All pods are watched only to find the members of Kubernetes' own PodGroups among them.
-			return trimPod(obj.(*corev1.Pod), whole && (!selector.Empty() || hold.GangOf(obj.(*corev1.Pod)) != "")), nil
+			w.arrivals.note(pod, time.Now())
+			// All pods are watched only to find the members of Kubernetes' own PodGroups, and requests' consumers.
+			return trimPod(pod, whole && (!selector.Empty() || hold.GangOf(pod) != "" || hold.RequestOf(pod) != "")), nil
 		},
 		Handler: cache.ResourceEventHandlerFuncs{AddFunc: changed, DeleteFunc: changed, UpdateFunc: func(before, after any) {
 			pod := *before.(*corev1.Pod)
@@ -107,7 +108,7 @@ func trimPod(pod *corev1.Pod, whole bool) *corev1.Pod {
 		trimmed.Status.Conditions = []corev1.PodCondition{pod.Status.Conditions[i]}
 	}
 	if whole {
-		trimmed.Labels, trimmed.Spec = pod.Labels, pod.Spec
+		trimmed.Labels, trimmed.Annotations, trimmed.Spec = pod.Labels, pod.Annotations, pod.Spec
 		return trimmed
 	}
 	trimmed.Spec.Resources = pod.Spec.Resources

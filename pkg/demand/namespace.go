@@ -45,7 +45,8 @@ type namespace struct {
 	// foreign are the sets that no object of ours controls.
 	foreign []*v1alpha1.VirtualPodSet
 
-	ledger ledger
+	ledger       ledger
+	requestQuota requestQuota
 	// admitted has the answer for each template seen in this call, by its fingerprint.
 	admitted map[string]admitted
 }

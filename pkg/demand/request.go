@@ -60,6 +60,7 @@ func (ns *namespace) resolveRequests() {
 	// Sets are made once and never change: neither a template that goes nor a quota that fills, as the
 	// job's own pods make it do, takes back a promise. So they are charged before any new request.
 	var waiting []*v1.ProvisioningRequest
+	ns.requestQuota = requestQuota{before: ns.ledger.clone()}
 	for _, request := range ns.requests {
 		outcome := Request{Object: request, Set: ns.existingSet(v1alpha1.SourceProvisioningRequest, request)}
 		switch ending := Ending(request); {
@@ -77,6 +78,7 @@ func (ns *namespace) resolveRequests() {
 		case outcome.Set != nil && !ns.revoked(outcome.Set):
 			outcome.givingBack = ns.givingBack(outcome.Set)
 			ns.ledger.takeSet(outcome.Set)
+			ns.requestQuota.sets = append(ns.requestQuota.sets, outcome.Set)
 			ns.addRequest(outcome)
 		default:
 			waiting = append(waiting, request)
@@ -153,11 +155,12 @@ func (ns *namespace) book(request *v1.ProvisioningRequest) (Request, error) {
 		ns.wakeAt(spec.Deadline.Time)
 		return outcome, err
 	}
-	if limits := ns.ledger.takeWhole(spec.PodSets); limits != "" {
+	set := ns.newSet(v1alpha1.SourceProvisioningRequest, request, spec)
+	if err := ns.chargeRequest(set); err != nil {
 		ns.wakeAt(spec.Deadline.Time)
-		return outcome, problemf(ReasonQuotaExceeded, "the pods do not fit what real pods and earlier demand have left of %s", limits)
+		return outcome, err
 	}
-	outcome.Set = ns.newSet(v1alpha1.SourceProvisioningRequest, request, spec)
+	outcome.Set = set
 	return outcome, nil
 }
 

@@ -131,6 +131,25 @@ func TestRequestOverQuota(t *testing.T) {
 	w.after(10 * time.Minute).wantConditions("Accepted=True/Accepted Failed=True/Expired Provisioned=False/CapacityIsNotFound")
 }
 
+func TestTheSamePodsLetOnlyOneRequestIntoTheQuota(t *testing.T) {
+	w := newWorld(t)
+	w.put("ResourceQuota", "tenant", "spec: {hard: {pods: 4}}")
+	consume := func(request string) {
+		for i := range 4 {
+			w.put("Pod", fmt.Sprint("p", i), fmt.Sprintf("metadata: {annotations: {%s: %s}}\nspec: {%s}", v1.LegacyConsumeAnnotation, request, containers))
+		}
+	}
+	w.request(v1.ClassAtomicScaleUp, "chunk", "")
+	consume("later")
+	want(t, "sets beside another request's pods", len(w.resolve().Sets), 0)
+	consume("job")
+	want(t, "sets beside its own pods", len(w.resolve().Sets), 1)
+
+	w.put("ProvisioningRequest", "later", fmt.Sprintf("spec: {provisioningClassName: %s, podSets: [{podTemplateRef: {name: chunk}, count: 4}]}", v1.ClassAtomicScaleUp))
+	consume("later")
+	want(t, "sets once those pods name a second request", len(w.resolve().Sets), 1)
+}
+
 func TestABookingHoldsOnlyTheQuotaOfPodsToCome(t *testing.T) {
 	w := newWorld(t)
 	w.put("ResourceQuota", "tenant", "spec: {hard: {pods: 10}}")

@@ -91,6 +91,17 @@ func TestRequestsShareTheQuotaAndComeBeforeBuffers(t *testing.T) {
 	e.waitSet("request-second")
 }
 
+func TestARequestThatComesWithItsPodsIsChargedOnce(t *testing.T) {
+	e := use(t)
+	consumer := sandbox.Pod("1", "1Gi")
+	consumer.Annotations = map[string]string{v1.LegacyConsumeAnnotation: "job"}
+	e.Pods("job", 3, consumer)
+	e.quota(amounts("pods", "4"), amounts("pods", "3"))
+	e.request("job", v1.ClassAtomicScaleUp, "chunk", 3, "")
+	e.waitSet("request-job", count(3))
+	e.contains(e.waitReason(e.request("other", v1.ClassAtomicScaleUp, "chunk", 3, ""), v1.Provisioned, no, v1.ReasonCapacityIsNotFound), "ResourceQuota tenant")
+}
+
 func TestExclusiveRequest(t *testing.T) {
 	e := use(t)
 	tolerant := sandbox.Pod("1", "1Gi")
