@@ -196,15 +196,20 @@ func (l ledger) takeBeyond(set *v1alpha1.VirtualPodSet, pods []*corev1.Pod) bool
 			}
 		}
 	}
-	held := slices.Clone(set.Spec.PodSets)
-	for i := range held {
-		held[i].Count = int32(unconsumed(set, i))
-	}
-	if trial.takeWhole(held) != "" {
+	if trial.takeWhole(stillHeld(set)) != "" {
 		return false
 	}
 	l.combine(trial, func(room, left int64) int64 { return min(room, left) })
 	return true
+}
+
+// stillHeld returns a set's pod sets without the pods that have been consumed.
+func stillHeld(set *v1alpha1.VirtualPodSet) []v1alpha1.PodSet {
+	held := slices.Clone(set.Spec.PodSets)
+	for i := range held {
+		held[i].Count = int32(unconsumed(set, i))
+	}
+	return held
 }
 
 func (l ledger) clone() ledger {

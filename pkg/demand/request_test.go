@@ -150,6 +150,14 @@ func TestTheSamePodsLetOnlyOneRequestIntoTheQuota(t *testing.T) {
 	want(t, "sets once those pods name a second request", len(w.resolve().Sets), 1)
 }
 
+func TestALargeConsumerPaysForOnePodOfItsRequest(t *testing.T) {
+	w := newWorld(t)
+	w.put("ResourceQuota", "tenant", "spec: {hard: {requests.cpu: 100}}")
+	w.put("Pod", "large", fmt.Sprintf("metadata: {annotations: {%s: job}}\nspec: {containers: [{name: c, resources: {requests: {cpu: 100}}}]}", v1.LegacyConsumeAnnotation))
+	w.request(v1.ClassAtomicScaleUp, "chunk", "")
+	want(t, "sets", len(w.resolve().Sets), 0)
+}
+
 func TestABookingHoldsOnlyTheQuotaOfPodsToCome(t *testing.T) {
 	w := newWorld(t)
 	w.put("ResourceQuota", "tenant", "spec: {hard: {pods: 10}}")

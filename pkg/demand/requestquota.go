@@ -62,7 +62,22 @@ func (q *requestQuota) fitsBesideConsumers(set *v1alpha1.VirtualPodSet) bool {
 		return false
 	}
 	left := q.before.clone()
-	return !slices.ContainsFunc(append(slices.Clip(q.sets), set), func(set *v1alpha1.VirtualPodSet) bool {
-		return !left.takeBeyond(set, slices.DeleteFunc(slices.Clone(q.consumers[set.Spec.Source.Name]), hold.ConsumersOf(set).Counted))
-	})
+	return !slices.ContainsFunc(append(slices.Clip(q.sets), set), func(set *v1alpha1.VirtualPodSet) bool { return left.takeWhole(q.unpaid(set)) != "" })
+}
+
+// unpaid returns the pods that a set still holds room for, less those that a consumer has paid for. Each pays for one, however large it is.
+func (q *requestQuota) unpaid(set *v1alpha1.VirtualPodSet) []v1alpha1.PodSet {
+	podSets, consumers := stillHeld(set), hold.ConsumersOf(set)
+	for _, pod := range q.consumers[set.Spec.Source.Name] {
+		if consumers.Counted(pod) {
+			continue
+		}
+		for _, i := range consumers.PodSets(pod) {
+			if podSets[i].Count > 0 && q.before.costsNoMore(&podSets[i].Template, &corev1.PodTemplateSpec{Spec: pod.Spec}) {
+				podSets[i].Count--
+				break
+			}
+		}
+	}
+	return podSets
 }
