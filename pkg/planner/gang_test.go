@@ -330,3 +330,58 @@ func TestNoRemovalForCostTouchesARunningGang(t *testing.T) {
 		})
 	}
 }
+
+func TestEarlierRunsThatHaveFinishedDoNotConsumeABooking(t *testing.T) {
+	w := world.New(t)
+	w.Group("a", node4, 0, 5)
+	podGroup(w, "g", 2, rank("g", 0))
+	w.Finished = []*corev1.Pod{rank("g", 0).On("gone").Created(w.Now.Add(-time.Hour)).Obj()}
+	wantScaleUps(t, w.Step(), "a 0->2")
+}
+
+func TestAPodGroupPreemptsNoPodForRoomThatADrainWillFree(t *testing.T) {
+	for members, want := range map[int32]string{1: "", 2: "low=2"} {
+		w := world.New(t)
+		w.Group("a", node4, 3, 3)
+		runOn(w, pod("low", "3"), "a-0", "a-1")
+		runOn(w, pod("web", "100m").Priority(5000), "a-2")
+		w.Leaving = []plan.Leaving{{Node: "a-2", Drain: true, Revocable: true}}
+		podGroup(w, "high", members, rank("high", 1000))
+		wantVictims(t, w.Step(), want)
+	}
+}
+
+func TestAPodGroupMovesToAnotherDomainBeforeItPreempts(t *testing.T) {
+	w := world.New(t)
+	b := pricedZones(w, [3]int{0, 2, 0}, 10)[1]
+	runOn(w, pod("low", "3"), "b-0", "b-1")
+	podGroup(w, "g", 4, rank("g", 1000).Joining("g", zone))
+	wantScaleUps(t, w.Step(), "b 2->6")
+	w.Join(b, 2)
+	w.Step()
+	failBooting(b)
+	p := w.Step()
+	wantVictims(t, p, "")
+	wantScaleUps(t, p, "a 0->4")
+}
+
+func TestAReservationYieldsToAPodGroupOfHigherPriority(t *testing.T) {
+	for priority, want := range map[int32]v1alpha1.Phase{0: v1alpha1.PhaseWaiting, 1000: v1alpha1.PhaseProvisioned} {
+		w := world.New(t)
+		w.Group("a", node4, 2, 2)
+		w.Set("reserved", v1alpha1.ModeSpare, 2, pod("chunk", "3")).Spec.ReservedFor = builders.App("chunk")
+		w.Step()
+		podGroup(w, "g", 2, rank("g", priority))
+		w.Step()
+		wantPhase(t, w, "g", want)
+	}
+}
+
+func TestALargePodGroupBuysWhatItCanBeforeItPreempts(t *testing.T) {
+	w := world.New(t)
+	w.Group("a", node4.Zone("a"), 1, 199)
+	runOn(w, pod("low", "3"), "a-0")
+	w.Add(node4.Zone("a").Named("fixed"))
+	podGroup(w, "g", 200, rank("g", 1000).Spread(zone, 1))
+	wantScaleUps(t, w.Step(), "a 1->199")
+}

@@ -68,10 +68,10 @@ func (s *allocator) refill(set *Set, later []*Set) {
 	}
 }
 
-// placeInsteadOf completes a booking with the room of younger ones that are not provisioned either.
+// placeInsteadOf completes a booking with the room of the sets that it displaces.
 // Each of those then has to find its room again, or waits.
 func (s *allocator) placeInsteadOf(set *Set, later []*Set) bool {
-	younger := lists.Filter(later, (*Set).yields)
+	younger := lists.Filter(later, set.displaces)
 	if len(younger) == 0 {
 		return false
 	}
@@ -140,9 +140,7 @@ func (s *allocator) reclaimableFor(set *Set) *reclamation {
 func (s *allocator) place(set *Set) {
 	buyer, done := s.buyerFor(set)
 	defer done()
-	for _, b := range set.Batches {
-		b.MayBuy = set.Spec.Mode == v1alpha1.ModeAtomic && (set.Next.Phase == v1alpha1.PhaseProvisioned || !set.Overdue(s.Trial))
-	}
+	s.allowBuying(set)
 	batches := s.placeUnits(buyer, set)
 	firstFit := func() {
 		buyer.Place(batches)
@@ -160,12 +158,19 @@ func (s *allocator) place(set *Set) {
 	}
 }
 
+func (s *allocator) allowBuying(set *Set) {
+	for _, b := range set.Batches {
+		b.MayBuy = set.Spec.Mode == v1alpha1.ModeAtomic && (set.Next.Phase == v1alpha1.PhaseProvisioned || !set.Overdue(s.Trial))
+	}
+}
+
 // placeWhole places all of a booking, or changes nothing but its shortfall.
 func (s *allocator) placeWhole(set *Set) bool {
 	for _, b := range set.Batches {
 		s.Placer(b).Seek(s.Ready)
 	}
-	if s.lacksResources(set) {
+	// A search for victims may follow a refusal, and counts on what can be bought.
+	if s.allowBuying(set); s.lacksResources(set) {
 		return false
 	}
 	mark := s.Model.Mark()

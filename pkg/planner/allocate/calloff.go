@@ -59,11 +59,9 @@ func (s *allocator) callOffRemovals(batches []*trial.Batch) {
 
 // podsAwait reports whether pending pods can have a new machine only once the node has gone.
 func (s *allocator) podsAwait(n *trial.Node) bool {
-	g := n.Group
-	fits := func(b *trial.Batch) bool {
-		return b.Short() && !s.Model.Expendable(b.Class) && s.Room(b, g.Expected) > 0
-	}
-	return g.Size() == g.Max && s.Block(g) == nil && slices.ContainsFunc(s.pending, fits) || freesLimit(s.Trial, n, s.pending)
+	g, short := n.Group, lists.Filter(s.pending, func(b *trial.Batch) bool { return b.Short() && !s.Model.Expendable(b.Class) })
+	fits := func(b *trial.Batch) bool { return s.Room(b, g.Expected) > 0 }
+	return g.Size() == g.Max && s.Block(g) == nil && slices.ContainsFunc(short, fits) || freesLimit(s.Trial, n, short)
 }
 
 // revocable includes a node that is only waiting for its taint to be taken off again.

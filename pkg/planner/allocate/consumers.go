@@ -79,7 +79,11 @@ func (s *reader) readConsumers(set *Set) {
 		set.bound = lists.Filter(bound, func(pod *corev1.Pod) bool { return pod.DeletionTimestamp == nil })
 	}
 	if set.Counts() {
-		s.count(set, append(bound, lists.Filter(s.Finished, func(pod *corev1.Pod) bool { return set.Consumers.Match(pod, s.TopOwner) })...))
+		// After a restart these include a PodGroup's earlier runs.
+		finished := lists.Filter(s.Finished, func(pod *corev1.Pod) bool {
+			return set.Consumers.Match(pod, s.TopOwner) && (!set.Gang() || !set.boundBefore(pod))
+		})
+		s.count(set, append(bound, finished...))
 	}
 }
 
@@ -170,6 +174,11 @@ func (set *Set) predatedBy(pod *corev1.Pod) bool {
 	if set.Gang() && pod.DeletionTimestamp == nil || !set.Gang() && set.Booking() && hold.RequestOf(pod) != "" {
 		return false
 	}
+	return set.boundBefore(pod)
+}
+
+// boundBefore reports whether the pod had its node before the set existed.
+func (set *Set) boundBefore(pod *corev1.Pod) bool {
 	boundAt := pod.CreationTimestamp
 	for _, c := range pod.Status.Conditions {
 		if c.Type == corev1.PodScheduled && c.Status == corev1.ConditionTrue && !c.LastTransitionTime.IsZero() {

@@ -22,10 +22,13 @@ func (set *Set) Closes(n *trial.Node) bool {
 	return n != nil && set.Next.NodeLabel != "" && set.Labeled(n)
 }
 
-// yields reports whether a booking of higher precedence may take the set's room. Nobody has been promised
-// that yet, and no pod has been preempted for it.
-func (set *Set) yields() bool {
-	return set.Next.Phase == v1alpha1.PhaseGranted && (set.Spec.Exclusive || !slices.ContainsFunc(set.Nodes(), set.Closes))
+// displaces reports whether a booking may take the room of a held set of lower precedence. A reservation yields to a
+// PodGroup as it would to the members. Another booking does while it has been promised to nobody, and has preempted no pod.
+func (set *Set) displaces(other *Set) bool {
+	if !other.Booking() {
+		return set.Gang() && other.Priority < set.Priority
+	}
+	return other.Next.Phase == v1alpha1.PhaseGranted && (other.Spec.Exclusive || !slices.ContainsFunc(other.Nodes(), other.Closes))
 }
 
 // withholdMembers keeps from the ordinary pending pods the members of PodGroups that cannot start. Those beyond
@@ -102,7 +105,7 @@ func (s *allocator) queueUrgentGangs() {
 		}
 	}
 	for _, set := range s.sets {
-		if set.Active() && set.Booking() {
+		if set.Active() && (set.Booking() || set.Enforced()) {
 			lowest = min(lowest, set.Priority)
 		}
 	}

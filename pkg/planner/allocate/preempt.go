@@ -12,6 +12,7 @@ import (
 	"headroom.dev/headroom/pkg/cluster"
 	"headroom.dev/headroom/pkg/hold"
 	"headroom.dev/headroom/pkg/lists"
+	"headroom.dev/headroom/pkg/plan"
 	"headroom.dev/headroom/pkg/planner/trial"
 )
 
@@ -94,12 +95,16 @@ func (s *allocator) preemptsBelow(set *Set) (int32, bool) {
 // are the held sets of lower precedence.
 func (s *allocator) preempt(set *Set, later []*Set) bool {
 	priority, may := s.preemptsBelow(set)
-	if !may {
+	if !may || s.awaitsDrains(set) {
 		return false
 	}
 	mark, shortfall, unheld := s.Model.Mark(), set.Shortfall, set.Unheld
-	s.release(set)
-	for _, other := range lists.Filter(later, (*Set).yields) {
+	placed := trial.TotalPlaced(set.Batches) > 0
+	// The room that it has left may be what ties it to a domain that has run out.
+	if s.release(set); placed && s.placeWhole(set) {
+		return true
+	}
+	for _, other := range lists.Filter(later, set.displaces) {
 		s.release(other)
 	}
 	closed := s.closeBooked(set)
@@ -124,6 +129,19 @@ func (s *allocator) preempt(set *Set, later []*Set) bool {
 	s.Model.Undo(mark)
 	set.Shortfall, set.Unheld = shortfall, unheld
 	return false
+}
+
+// awaitsDrains reports whether the set would fit with the nodes that are being removed as unneeded. It can have
+// machines in their place once they have gone.
+func (s *allocator) awaitsDrains(set *Set) bool {
+	if !slices.ContainsFunc(s.Registered(), revocable) {
+		return false
+	}
+	defer func(shortfall *plan.Shortfall) { set.Shortfall = shortfall }(set.Shortfall)
+	defer s.Model.Undo(s.Model.Mark())
+	s.place(set)
+	s.callOffRemovals(set.Batches)
+	return !trial.AnyShort(set.Batches)
 }
 
 // closeBooked keeps a search off the nodes of other bookings, whose pods the taint would shut out.
