@@ -126,10 +126,9 @@ func (c *podCounter) wanted(in *plan.Input, model *cluster.Model) []pods {
 		c.countNode(counts, model.Node(leaving.Node))
 	}
 	for _, g := range in.Groups {
-		retired := g.NoScaleUp != nil && g.NoScaleUp.Reason == nodegroup.ReasonRetired
 		for i := range g.Machines {
 			m := &g.Machines[i]
-			if m.State == nodegroup.Interrupted || m.State == nodegroup.Deleting || retired && mayBeRenewed(&in.Settings.Renewal, model.Node(m.Node)) {
+			if m.State == nodegroup.Interrupted || m.State == nodegroup.Deleting || g.Retired() && mayBeRenewed(&in.Settings.Renewal, model.Node(m.Node)) {
 				c.countNode(counts, model.Node(m.Node))
 			}
 		}

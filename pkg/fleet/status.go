@@ -86,7 +86,7 @@ func (f *Fleets) Expiry(g *nodegroup.Group, emptySince time.Time) time.Time {
 	switch {
 	case fl == nil:
 		return emptySince
-	case fl.crowded || g.NoScaleUp != nil && g.NoScaleUp.Reason == nodegroup.ReasonRetired:
+	case fl.crowded || g.Retired():
 		return emptySince.Add(min(fl.emptyLifetime, crowdedLifetime))
 	case g.NoScaleUp != nil && g.NoScaleUp.Until.After(emptySince):
 		return g.NoScaleUp.Until.Add(fl.emptyLifetime)

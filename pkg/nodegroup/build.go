@@ -203,18 +203,17 @@ func (p *pass) gate(g *Group, pool *Pool, s *survey) {
 	if g.Unhealthy = g.Counts.unhealthy(p.Settings.Health); g.Unhealthy {
 		unhealthy = &Block{Reason: ReasonGroupUnhealthy, Message: g.Counts.describeUnready()}
 	}
-	g.NoScaleUp = cmp.Or(pool.Frozen, unknown, unhealthy, p.notStarting(s), failedRollout(g, pool))
+	g.NoScaleUp = cmp.Or(pool.Frozen, unknown, unhealthy, p.notStarting(s), s.failedRollout())
 	g.NoScaleDown = cmp.Or(pool.Frozen, pool.Rollout, pool.annotated.options.noScaleDown)
 }
 
 // failedRollout stops a group whose new machines do not join. They cannot be removed during a rollout, so each
 // attempt would leave more instances running.
-func failedRollout(g *Group, pool *Pool) *Block {
-	i := slices.IndexFunc(g.Machines, func(m Machine) bool { return m.TimedOut })
-	if pool.Rollout == nil || i < 0 {
+func (s *survey) failedRollout() *Block {
+	if s.pool.Rollout == nil || s.timedOut == nil || !s.timedOut.Created.After(s.newestRunning) {
 		return nil
 	}
-	return &Block{Reason: ReasonRollout, Message: fmt.Sprintf("Machine %s did not join, and cannot be removed during the rollout", g.Machines[i].Name)}
+	return &Block{Reason: ReasonRollout, Message: fmt.Sprintf("Machine %s did not join, and cannot be removed during the rollout", s.timedOut.Name)}
 }
 
 // before reports whether a deadline is still to come, and if so asks for a pass then.

@@ -2,6 +2,7 @@ package nodegroup_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -176,6 +177,7 @@ func capiMachine(set, status string) string {
 func TestARolloutWhoseMachinesDoNotJoinGetsNoMore(t *testing.T) {
 	r := newRig(t)
 	r.apply(infraTemplate)
+	r.apply(strings.Replace(infraTemplate, "name: one", "name: old", 1))
 	r.apply(capiObject("v1beta2", "MachineDeployment", "db", "one", 1, bounded))
 	r.apply(capiObject("v1beta2", "MachineSet", "db-old", "old", 1, ownedByDB))
 	r.apply(capiObject("v1beta2", "MachineSet", "db-new", "one", 1, ownedByDB))
@@ -183,6 +185,9 @@ func TestARolloutWhoseMachinesDoNotJoinGetsNoMore(t *testing.T) {
 	equal(t, "the block while it boots", reasonOf(r.group().NoScaleUp), "")
 	r.in.Now = r.result.Wake
 	equal(t, "the block once it has timed out", reasonOf(r.group().NoScaleUp), nodegroup.ReasonRollout)
+	r.apply(capiObject("v1beta2", "MachineDeployment", "db", "old", 1, bounded))
+	equal(t, "the block once the template is put back", reasonOf(r.group().NoScaleUp), "")
+	r.apply(capiObject("v1beta2", "MachineDeployment", "db", "one", 1, bounded))
 	r.apply(capiObject("v1beta2", "MachineSet", "db-old", "old", 0, ownedByDB))
 	equal(t, "the block once it can be removed", reasonOf(r.group().NoScaleUp), "")
 }

@@ -179,3 +179,6 @@ type Template struct {
 	// Slices are the node's own DRA devices.
 	Slices []*resourcev1.ResourceSlice
 }
+
+// Retired reports whether the group's fleet would no longer make it.
+func (g *Group) Retired() bool { return g.NoScaleUp != nil && g.NoScaleUp.Reason == ReasonRetired }

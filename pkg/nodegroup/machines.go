@@ -56,6 +56,8 @@ type survey struct {
 	sampleNodes   sampleNodes
 	newestRunning time.Time
 	stalled       stall
+	// timedOut is the newest machine of the present template whose node never joined.
+	timedOut *member
 }
 
 // stall is the newest machine whose node ran out of time to become usable.
@@ -86,6 +88,9 @@ func (p *pass) survey(m *memo, members []*member, options config.GroupOptions) *
 		member.watched = member.watched || machine.State == Booting
 		if machine.State == Running && member.Created.After(s.newestRunning) {
 			s.newestRunning = member.Created
+		}
+		if machine.TimedOut && s.isCurrent(member) && (s.timedOut == nil || member.Created.After(s.timedOut.Created)) {
+			s.timedOut = member
 		}
 		if (machine.State == Running || machine.State == Unready) && n != nil {
 			candidates.consider(s, member, n)

@@ -97,14 +97,15 @@ func (e *evidence) equal(o *evidence) bool {
 // sharedOverhead is that of the newest node. Any tenant may call a pod a daemon, so one that is not a DaemonSet's counts
 // only if every sample node has its like. It could else leave a group's template with no room for other pods.
 func (p *pass) sharedOverhead(from sampleNodes) overhead {
+	ownerKind := func(pod *corev1.Pod) string { return metav1.GetControllerOfNoCopy(pod).Kind }
 	return slices.DeleteFunc(overheadOf(p.Pods(from[0].node.name)), func(pod *corev1.Pod) bool {
-		if isStatic(pod) || metav1.GetControllerOfNoCopy(pod).Kind == "DaemonSet" {
+		if isStatic(pod) || ownerKind(pod) == "DaemonSet" {
 			return false
 		}
-		owner, _ := daemonSetOf(pod)
+		// An operator may give each node's pod an owner of its own.
 		isLike := func(other *corev1.Pod) bool {
-			name, _ := daemonSetOf(other)
-			return name == owner
+			_, daemon := daemonSetOf(other)
+			return daemon && other.Namespace == pod.Namespace && ownerKind(other) == ownerKind(pod)
 		}
 		return slices.ContainsFunc(from[1:], func(w sampleNode) bool { return !slices.ContainsFunc(p.Pods(w.node.name), isLike) })
 	})

@@ -518,8 +518,10 @@ func TestAPodThatCallsItselfADaemonMustBeOnEveryNode(t *testing.T) {
 	r.boot(set, "1", nil)
 	r.boot(set, "2", nil)
 	equal(t, "the daemons with it on the newest node", len(r.group().Template.Pods), 0)
-	r.pods["a-1"] = []*corev1.Pod{agent}
-	equal(t, "the daemons with it on both", len(r.group().Template.Pods), 1)
+	other := ownedPod("other-agent", "ReplicaSet", "cpu=3")
+	other.Annotations = agent.Annotations
+	r.pods["a-1"] = []*corev1.Pod{other}
+	equal(t, "the daemons with its like on the other", len(r.group().Template.Pods), 1)
 }
 
 func TestTheTemplateIsTheSameUntilItDiffers(t *testing.T) {

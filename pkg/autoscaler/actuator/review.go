@@ -206,10 +206,14 @@ func (r *Resizer) expireReplacements(pass *report.Pass, group *nodegroup.Group) 
 	if ordered.IsZero() || group.NoScaleDown != nil || !r.lasted(ordered, group.Options.MaxProvisionTime, now) {
 		return
 	}
-	// The machines of a later order are given their own time. The backoff keeps any more from being ordered meanwhile.
-	order := status.LastScaleUp
-	recent := !r.lasted(order.Time.Time, group.Options.MaxProvisionTime, now)
-	if (recent || r.cancel(group, record.Outstanding(order, group), record.CauseFailed, now)) && !record.BackedOff(status, now) {
+	order, overdue := status.LastScaleUp, group
+	count := record.Outstanding(order, group)
+	// The machines of a later order are given their own time.
+	if !r.lasted(order.Time.Time, group.Options.MaxProvisionTime, now) {
+		overdue, count = new(*group), count-int(order.To-order.From)
+		overdue.Machines = lists.Filter(group.Machines, func(m nodegroup.Machine) bool { return m.Created.Before(order.Time.Truncate(time.Second)) })
+	}
+	if r.cancel(overdue, count, record.CauseFailed, now) && !record.BackedOff(status, now) {
 		r.timedOut(pass, group, fmt.Sprintf("machines did not join within %v, and were replaced by others that did not", group.Options.MaxProvisionTime))
 	}
 }
@@ -217,7 +221,7 @@ func (r *Resizer) expireReplacements(pass *report.Pass, group *nodegroup.Group) 
 // creationLimit is short for a group that its fleet has retired. A ClusterClass deletes the bootstrap template
 // that such a group refers to, so it may never replace a lost machine, and a current group should instead.
 func creationLimit(group *nodegroup.Group) time.Duration {
-	if block := group.NoScaleUp; block != nil && block.Reason == nodegroup.ReasonRetired {
+	if group.Retired() {
 		return min(creationTimeout, group.Options.MaxProvisionTime)
 	}
 	return group.Options.MaxProvisionTime

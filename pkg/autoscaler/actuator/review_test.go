@@ -139,8 +139,9 @@ func TestALaterOrderKeepsItsMachinesWhenAnEarlierOneTimesOut(t *testing.T) {
 		record.BackOff(status, record.ReasonTimedOut, "", config.Backoff{Initial: time.Hour, Max: time.Hour}, start.Add(15*time.Minute))
 	})
 	group.Replicas, group.Machines = 2, append(group.Machines, booting("later", 14))
-	if review(15); len(r.status(group).Removals) > 0 {
-		t.Errorf("a minute after an order, Headroom cancels %v", r.status(group).Removals)
+	review(15)
+	if removals := r.status(group).Removals; len(removals) != 1 || removals[0].Machine != "replacement" {
+		t.Errorf("a minute after an order, Headroom cancels %v", removals)
 	}
 	if review(29); len(r.status(group).Removals) != 2 {
 		t.Errorf("once that order has timed out too, Headroom cancels %v", r.status(group).Removals)

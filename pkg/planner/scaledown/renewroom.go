@@ -82,7 +82,7 @@ func (r *renewer) standIn(c *renewal) (*trial.Node, *plan.Shortfall) {
 		return nil, nil // At the group's minimum its Machine is deleted, and so made again.
 	}
 	// A fleet's next type depends on the pods, so it tries its template only with a machine that they need.
-	bound, try := g.AtMinimum() || r.BelowMinimum(c.Node) != nil, c.source.untested && !retired(g)
+	bound, try := g.AtMinimum() || r.BelowMinimum(c.Node) != nil, c.source.untested && !g.Retired()
 	if !bound && !try && c.DedicatedTo == nil {
 		return nil, nil
 	}

@@ -21,19 +21,15 @@ type source struct {
 	refusal string
 }
 
-func retired(g *trial.Group) bool {
-	return g.NoScaleUp != nil && g.NoScaleUp.Reason == nodegroup.ReasonRetired
-}
-
 func (r *renewer) sourceOf(n *trial.Node) *source {
 	own := n.Group
 	if known := r.sources[own]; known != nil {
 		return known
 	}
 	s := &source{groups: []*trial.Group{own}}
-	if retired(own) {
+	if own.Retired() {
 		s.groups = lists.Filter(r.Groups, func(g *trial.Group) bool {
-			return !retired(g) && g.Expected != nil && sameLabels(g.Expected.Object, n.Object(), v1alpha1.FleetLabel, corev1.LabelTopologyZone)
+			return !g.Retired() && g.Expected != nil && sameLabels(g.Expected.Object, n.Object(), v1alpha1.FleetLabel, corev1.LabelTopologyZone)
 		})
 	}
 	hasNew := func(states ...nodegroup.MachineState) bool {
