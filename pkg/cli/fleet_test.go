@@ -46,6 +46,14 @@ func TestReplayWithAFleetAsThePolicy(t *testing.T) {
 	}
 }
 
+func TestReplayForgetsAFleetsStockOuts(t *testing.T) {
+	cluster := "---\n" + mustRun(t, priceList, "catalog", "-f", "-") + fromGit + deployment("web", 1, cpu("1"))
+	short := strings.TrimSuffix(fleetOverIt, "}\n") + `, status: {unavailable: [{instanceType: small, base: MachineSet/m/big, reason: ProvisioningFailed, capacityType: OnDemand, until: "2026-03-09T00:00:00Z"}]}}`
+	if got, want := replayOf(t, cluster+short, burst, "--sweep=")[0], replayOf(t, cluster+fleetOverIt, burst, "--sweep=")[0]; got.Cost != want.Cost {
+		t.Errorf("the replay costs %v, want %v", got.Cost, want.Cost)
+	}
+}
+
 // reserved is three large nodes at half their price, until 09:30 on the day of the burst.
 var reserved = object("headroom.dev/v1alpha1", "InstanceCatalog", "paid", `spec: {types: [], commitments: [{name: ri, nodes: 3, pricePerHour: "1.2",
   until: "2026-03-02T09:30:00Z", requirements: [{key: node.kubernetes.io/instance-type, operator: In, values: [large]}]}]}`)

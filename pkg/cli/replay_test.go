@@ -15,6 +15,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
+	"headroom.dev/headroom/pkg/nodestate"
 	"headroom.dev/headroom/pkg/offline/replay"
 )
 
@@ -88,6 +89,41 @@ func TestReplayPlaysJobsAndRollouts(t *testing.T) {
 	}
 	_, stderr, _ := run(t, twoPerNode, "replay", "-f", "-", "--report=", "--trace", writeFile(t, "t.csv", "time,workload,replicas,duration\n0,web,2,1h\n60,web,1,1h\n"))
 	wantText(t, stderr, "web a duration, which only a Job can have")
+}
+
+func TestReplaySizesPodsAsWebhooksDid(t *testing.T) {
+	const sidecar = ", initContainers: [{name: mesh, restartPolicy: Always, resources: {requests: {cpu: 1}}}]"
+	for name, c := range map[string]struct {
+		workload, pod, spec string
+		nodes               int
+	}{
+		"a sidecar":                     {`, resourceVersion: "1"`, "", cpu("1") + sidecar, 2},
+		"a container that an edit took": {"", "", cpu("1") + sidecar, 1},
+		"a VerticalPodAutoscaler":       {"", ", annotations: {vpaUpdates: set}", cpu("4"), 4},
+		"a resize in place":             {`, resourceVersion: "1"`, "", cpu("4"), 1},
+	} {
+		cluster := group{name: "a", nodes: 1, max: 10, cpu: "4"}.String() + strings.Replace(deployment("web", 1, cpu("1")), "name: web", "name: web"+c.workload, 1) +
+			strings.Replace(replicas("web", c.spec, "a-0"), "name: web-0", `name: web-0, resourceVersion: "1"`+c.pod, 1)
+		if got := replayOf(t, cluster, burst, "--sweep=")[0]; got.Machines != c.nodes {
+			t.Errorf("%s: got %d new machines, want %d", name, got.Machines, c.nodes)
+		}
+	}
+}
+
+func TestReplayKeepsTheNodeOfAPodWithLocalData(t *testing.T) {
+	cluster := group{name: "a", nodes: 1, max: 2, cpu: "4"}.String() + deployment("web", 1, cpu("1")+", volumes: [{name: data, hostPath: {path: /data}}]")
+	if got := replayOf(t, cluster, "time,web\n0,4\n600,5\n3600,2\n7200,2\n", "--sweep=")[0]; got.Evictions != 0 {
+		t.Errorf("got %+v, want no eviction", got)
+	}
+}
+
+func TestReplayDoesNotPayForANodeThatWasBeingDrained(t *testing.T) {
+	cluster := group{name: "a", nodes: 1, booting: 1, max: 10, cpu: "4", price: "1"}.String() + deployment("web", 1, cpu("2")) +
+		object("v1", "Node", "a-1", "spec: {taints: [{key: "+nodestate.DrainingTaint+", effect: NoSchedule}]}, status: {allocatable: {cpu: 4, memory: 64Gi}}") +
+		replicas("other", cpu("0")+", volumes: [{name: data, hostPath: {path: /data}}]", "a-1")
+	if got := replayOf(t, cluster, "time,web\n0,2\n3600,2\n", "--sweep=")[0]; got.NodeHours != 1 {
+		t.Errorf("got %+v, want one node for the hour", got)
+	}
 }
 
 func TestReplayIsUnchangedByAPreferenceThatNoNodeMeets(t *testing.T) {

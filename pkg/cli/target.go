@@ -50,6 +50,9 @@ func (a *app) savePolicy(f replayFlags, report *replay.Report) error {
 		return err
 	}
 	a.say("The seeded waitTarget policy is in " + f.savePolicy)
+	for _, warning := range report.Target.Warnings {
+		a.warn(f.savePolicy + ": " + warning)
+	}
 	return nil
 }
 

@@ -52,6 +52,18 @@ func TestReplayPrintsManifestsThatCanBeReplayed(t *testing.T) {
 	}
 }
 
+func TestReplayKeepsPausePodsOutOfAWorkloadsLimitRange(t *testing.T) {
+	cluster := twoPerNode + deployment("api", 1, cpu("1")) + object("v1", "LimitRange", "small", "spec: {limits: [{type: Container, max: {cpu: 2}}]}")
+	got := mustRun(t, cluster, "replay", "-f", "-", "--report=", "--target=99", "--trace", writeFile(t, "t.csv", "time,web,api\n0,2,0\n3600,6,0\n7200,6,0\n"))
+	wantText(t, got, "pause pods 2 x 4/64Gi", "kind: Namespace")
+}
+
+func TestReplayWarnsOfWhatASavedPolicyWouldDo(t *testing.T) {
+	_, stderr, _ := run(t, twoPerNode+deployment("api", 1, cpu("1"))+pausePods(1), "replay", "-f", "-", "--report=", "--target=99", "--save-policy", filepath.Join(t.TempDir(), "p.yaml"),
+		"--trace", writeFile(t, "t.csv", strings.Replace(strings.ReplaceAll(bursts(3), "\n", ",0\n"), "web,0", "web,api", 1)))
+	wantText(t, stderr, "p.yaml: it missed the target", "its maxCostPercent is 1000", "without the buffers and pause pods in your files")
+}
+
 func TestWaitTargetNeverLooksAhead(t *testing.T) {
 	learner := writeFile(t, "p.yaml", buffer("b", ofWeb+"replicas: 0")+policy(`waitTarget: {percent: "99", max: 20}`))
 	past, end := bursts(2), 1772409600+2*86400

@@ -20,3 +20,6 @@ func PodTemplateOf(owner metav1.Object) *corev1.PodTemplateSpec {
 	}
 	return nil
 }
+
+// SizedByVPA reports whether a VerticalPodAutoscaler's webhook has set the pod's requests in place of its template's.
+func SizedByVPA(pod *corev1.Pod) bool { return metav1.HasAnnotation(pod.ObjectMeta, "vpaUpdates") }

@@ -23,6 +23,7 @@ import (
 	"headroom.dev/headroom/apis/headroom/v1alpha1"
 	"headroom.dev/headroom/pkg/config"
 	"headroom.dev/headroom/pkg/offline/manifest"
+	"headroom.dev/headroom/pkg/workload"
 )
 
 // Migration replaces one Deployment of placeholder pods.
@@ -73,34 +74,8 @@ func (m *Migration) note(format string, args ...any) {
 	m.Notes = append(m.Notes, fmt.Sprintf(format, args...))
 }
 
-var (
-	// OpenShift's pause image is called pod, ose-pod or origin-pod.
-	pauseImage  = regexp.MustCompile(`(^|/)((\w+-)?pause(-\w+)?|(ose-|origin-)?pod(-rhel\d+)?)(:[\w.-]+)?(@.*)?$`)
-	shellPrefix = regexp.MustCompile(`^(\S*/)?(ba|a|da)?sh +-\w*c\s+(--\s+)?`)
-	// idleStep is a command that does no work. A script of nothing else, that waits, is idle.
-	idleStep = regexp.MustCompile(`^((do|exec|while)\s+)*((\S*/)?(?P<wait>sleep\s+\S+|pause|pod|tail\s+-f\s+/dev/null)|true|:|done|wait(\s+\S+)?|trap\s.*|echo\s[^>$\x60]*|)$`)
-)
-
 func idle(pod *corev1.PodSpec) bool {
-	return len(pod.Containers) > 0 && !slices.ContainsFunc(pod.Containers, func(c corev1.Container) bool {
-		line := commandLine(&c)
-		if line == "" {
-			return !pauseImage.MatchString(c.Image)
-		}
-		waits := false
-		for step := range strings.FieldsFuncSeq(shellPrefix.ReplaceAllString(line, ""), func(r rune) bool { return strings.ContainsRune(";&|\n", r) }) {
-			match := idleStep.FindStringSubmatch(strings.TrimSpace(step))
-			if match == nil {
-				return true
-			}
-			waits = waits || match[idleStep.SubexpIndex("wait")] != ""
-		}
-		return !waits
-	})
-}
-
-func commandLine(c *corev1.Container) string {
-	return strings.Join(slices.Concat(c.Command, c.Args), " ")
+	return len(pod.Containers) > 0 && !slices.ContainsFunc(pod.Containers, func(c corev1.Container) bool { return !workload.Idle(&c) })
 }
 
 func priorityOf(objects *manifest.Objects, pod *corev1.PodSpec) (priority int32, known bool) {
@@ -216,7 +191,7 @@ func (m *Migration) noteCronJobs(objects *manifest.Objects, configMaps ConfigMap
 		pod := &job.Spec.JobTemplate.Spec.Template.Spec
 		var script []string
 		for _, c := range pod.Containers {
-			script = append(script, commandLine(&c))
+			script = append(script, workload.CommandLine(&c))
 		}
 		for _, v := range pod.Volumes {
 			if v.ConfigMap == nil || job.Namespace != m.From.Namespace {

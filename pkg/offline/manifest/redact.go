@@ -15,6 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/json"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"headroom.dev/headroom/pkg/workload"
 )
 
 var (
@@ -84,7 +86,12 @@ func redactPart(part any) {
 	case *corev1.PodSpec:
 		p.EphemeralContainers, p.ImagePullSecrets, p.HostAliases, p.DNSConfig = nil, nil, nil, nil
 	case *corev1.Container:
-		p.Env, p.EnvFrom, p.Command, p.Args, p.WorkingDir = nil, nil, nil, nil, ""
+		// A replay tells pause pods by their command.
+		var command []string
+		if len(p.Command)+len(p.Args) > 0 && workload.Idle(p) {
+			command = []string{"sleep", "infinity"}
+		}
+		p.Env, p.EnvFrom, p.Command, p.Args, p.WorkingDir = nil, nil, command, nil, ""
 		p.LivenessProbe, p.ReadinessProbe, p.StartupProbe, p.Lifecycle = nil, nil, nil, nil
 	case *corev1.PodStatus:
 		p.PodIP, p.PodIPs, p.HostIP, p.HostIPs, p.EphemeralContainerStatuses = "", nil, "", nil, nil

@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	autoscalingv1 "headroom.dev/headroom/apis/autoscaling/v1"
+	"headroom.dev/headroom/pkg/workload"
 )
 
 func TestRedactLeavesNoCredentialInAURL(t *testing.T) {
@@ -46,6 +47,15 @@ func TestRedactLeavesNoCredentialInAURL(t *testing.T) {
 	for _, kept := range []string{providerID, "https://git.example.com", "https://blob.example.com/rhcos.vhd", "9007199254740993"} {
 		if !strings.Contains(string(data), kept) {
 			t.Errorf("%s is gone from %s", kept, data)
+		}
+	}
+}
+
+func TestRedactKeepsOfACommandOnlyThatItWaits(t *testing.T) {
+	for script, want := range map[string]string{"echo SECRET; sleep 1d": "sleep infinity", "./serve SECRET; sleep 1d": ""} {
+		pod := &corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{{Command: []string{"sh", "-c"}, Args: []string{script}}}}}
+		if Redact(pod); workload.CommandLine(&pod.Spec.Containers[0]) != want {
+			t.Errorf("%q: got %+v, want the command %q", script, pod.Spec.Containers[0], want)
 		}
 	}
 }

@@ -73,10 +73,11 @@ func (r *runner) clusterWaitTarget(ctx context.Context, progress func(float64)) 
 	}
 	target.MaxCostPercent = new(int32(config.MostCostPercent))
 	raised, _, err := r.playTarget(ctx, spec, target, progress)
-	if err != nil || raised.Waited < result.Waited {
-		return raised, err
+	if err != nil || raised.Waited >= result.Waited {
+		return result, err
 	}
-	return result, nil
+	raised.uncapped = true
+	return raised, nil
 }
 
 func (r *runner) playTarget(ctx context.Context, spec v1alpha1.HeadroomConfigSpec, target v1alpha1.ClusterWaitTarget, progress func(float64)) (_ *Result, capped bool, _ error) {

@@ -108,8 +108,10 @@ func (p pausePool) policy(replicas int) Policy {
 		pod.Affinity = &corev1.Affinity{NodeAffinity: a.NodeAffinity}
 	}
 	objects := []client.Object{
+		// A workload's namespace may have a quota or a LimitRange that leaves them no room.
+		&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: pauseName}},
 		&schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: pauseName}, Value: -1},
-		&appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: p.like.Namespace, Name: pauseName}, Spec: appsv1.DeploymentSpec{
+		&appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: pauseName, Name: pauseName}, Spec: appsv1.DeploymentSpec{
 			Replicas: new(int32(replicas)), Selector: &metav1.LabelSelector{MatchLabels: labels},
 			Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: pod},
 		}},

@@ -100,11 +100,16 @@ func takeDemand(s *whatif.Snapshot) (given []client.Object) {
 	return given
 }
 
+func isBuffer(obj client.Object) bool {
+	_, is := obj.(*v1beta1.CapacityBuffer)
+	return is
+}
+
 // addNamedBuffers lets a policy file hold only a BufferPolicy, for a buffer of the cluster files.
 func addNamedBuffers(objects *manifest.Objects, given []client.Object) {
 	for _, policy := range manifest.All[*v1alpha1.BufferPolicy](objects) {
 		for _, obj := range given {
-			if _, ok := obj.(*v1beta1.CapacityBuffer); ok && obj.GetNamespace() == policy.Namespace &&
+			if isBuffer(obj) && obj.GetNamespace() == policy.Namespace &&
 				obj.GetName() == policy.Spec.BufferRef.Name && objects.Get(manifest.KeyOf(obj)) == nil {
 				objects.Add(obj)
 			}

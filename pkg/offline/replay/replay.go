@@ -18,6 +18,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"headroom.dev/headroom/apis/headroom/v1alpha1"
+	"headroom.dev/headroom/pkg/lists"
 	"headroom.dev/headroom/pkg/nodegroup"
 	"headroom.dev/headroom/pkg/offline/manifest"
 	"headroom.dev/headroom/pkg/offline/text"
@@ -74,6 +76,9 @@ func Run(ctx context.Context, s *whatif.Snapshot, opts Options) (*Report, error)
 	}
 	s.Now = opts.Trace.Start
 	s.Complete()
+	for _, fleet := range manifest.All[*v1alpha1.NodeFleet](s.Objects) {
+		fleet.Status.Unavailable = nil // These stock-outs would last from the start of the trace until the files were saved.
+	}
 	workloads, err := takeWorkloads(s, opts.Trace)
 	if err != nil {
 		return nil, err
@@ -113,7 +118,7 @@ func Run(ctx context.Context, s *whatif.Snapshot, opts Options) (*Report, error)
 			report.Results = append(report.Results, result)
 		}
 	}
-	return report, report.judge(opts.Target)
+	return report, report.judge(opts.Target, len(placeholders) > 0 || slices.ContainsFunc(r.given, isBuffer))
 }
 
 // runAll runs the scenarios, and returns what each attempt found.
@@ -210,7 +215,9 @@ func takeWorkloads(s *whatif.Snapshot, t *Trace) (found []traced, err error) {
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", s.Objects.Describe(w.Object), err)
 		}
-		replica.Spec.Volumes, replica.Spec.ResourceClaims = nil, nil // No claims are made for the trace's pods.
+		// No claims are made for the trace's pods.
+		replica.Spec.ResourceClaims = nil
+		replica.Spec.Volumes = lists.Filter(replica.Spec.Volumes, func(v corev1.Volume) bool { return v.PersistentVolumeClaim == nil && v.Ephemeral == nil })
 		removePods(s, w)
 		found = append(found, traced{object: w.Object, replica: replica, samples: series.Samples})
 	}

@@ -63,7 +63,8 @@ type Result struct {
 	// Met says whether the result meets the report's target, if it has one.
 	Met *bool `json:"met,omitempty"`
 
-	swept bool
+	// uncapped is true of a waitTarget whose default cap was lifted.
+	swept, uncapped bool
 	// made are the objects of a policy that the replay made up, and seeded the same with what they learned.
 	made, seeded []client.Object
 	waits        map[time.Duration]int

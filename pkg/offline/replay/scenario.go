@@ -14,9 +14,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"headroom.dev/headroom/apis/autoscaling/v1beta1"
 	"headroom.dev/headroom/apis/headroom/v1alpha1"
 	"headroom.dev/headroom/pkg/nodegroup"
+	"headroom.dev/headroom/pkg/nodestate"
 	"headroom.dev/headroom/pkg/offline/manifest"
 	"headroom.dev/headroom/pkg/offline/text"
 	"headroom.dev/headroom/pkg/offline/whatif"
@@ -102,7 +102,7 @@ func (w *scenario) forgetTimers() {
 	w.Input.Leaving, w.Input.UnneededSince, w.Input.LastDelete, w.Input.LastFailure = nil, nil, time.Time{}, time.Time{}
 	w.Input.NoScaleUp, w.Input.NoScaleDown, w.Input.Handover = nil, nil, plan.Handover{}
 	for _, g := range w.Input.Groups {
-		if g.LastScaleUp, g.NoScaleDown = (time.Time{}), nil; g.Template != nil {
+		if g.LastScaleUp, g.NoScaleDown = (time.Time{}), nil; g.Template != nil && !g.Retired() {
 			g.NoScaleUp = nil
 		}
 	}
@@ -125,8 +125,7 @@ func (w *scenario) adopt(obj client.Object, traced bool) {
 		w.declared, w.quotaed = append(w.declared, &fresh), true
 	case *corev1.Node:
 	default:
-		_, buffer := obj.(*v1beta1.CapacityBuffer)
-		if w.buffered = w.buffered || buffer; !traced && manifest.KeyOf(obj).Kind != "Machine" {
+		if w.buffered = w.buffered || isBuffer(obj); !traced && manifest.KeyOf(obj).Kind != "Machine" {
 			w.declared = append(w.declared, obj)
 		}
 	}
@@ -138,6 +137,12 @@ func (w *scenario) run(ctx context.Context, progress func(done float64)) error {
 	// The trace meets a cluster that has settled on its first sample.
 	w.world.Instant, w.Input.TimersElapsed = true, true
 	w.world.Reorder(func(state nodegroup.MachineState) bool { return state != nodegroup.Running })
+	for _, node := range slices.Clone(w.Model.Nodes()) {
+		// Its drain is forgotten, so nothing else would ever remove it.
+		if nodestate.Closed(node.Object()) {
+			w.world.Remove(node.Name)
+		}
+	}
 	whatif.CountBudgets(w.Input.PDBs, w.pods())
 	w.step(ctx)
 	// There is no plan if either has ended the first step.

@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
+	"headroom.dev/headroom/pkg/config"
 	"headroom.dev/headroom/pkg/nodegroup"
 )
 
@@ -35,6 +36,8 @@ type Target struct {
 	Manifest string `json:"manifest,omitempty"`
 	// Seeded is the YAML of a waitTarget with what it learned from the trace: a single workload's own, or else the cluster's.
 	Seeded string `json:"-"`
+	// Warnings are what to know before applying that.
+	Warnings []string `json:"-"`
 }
 
 // allowedWaits is how many of so many pods may wait.
@@ -147,8 +150,8 @@ func (t traced) peak() (most int32) {
 	return max(most, 1)
 }
 
-// judge marks the results that meet the target, and picks the cheapest.
-func (r *Report) judge(percent float64) (err error) {
+// judge marks the results that meet the target, and picks the cheapest. keepsRoom is true if the files have buffers or pause pods.
+func (r *Report) judge(percent float64, keepsRoom bool) (err error) {
 	r.Target = &Target{Percent: percent}
 	var cheapest, learner *Result
 	for _, result := range r.Results {
@@ -166,6 +169,14 @@ func (r *Report) judge(percent float64) (err error) {
 			return err
 		}
 	}
+	warn := func(applies bool, format string, args ...any) {
+		if applies {
+			r.Target.Warnings = append(r.Target.Warnings, fmt.Sprintf(format, args...))
+		}
+	}
+	warn(!*learner.Met, "it missed the target in this replay, where %d of %d pods waited", learner.Waited, learner.Pods)
+	warn(learner.uncapped, "its maxCostPercent is %d, since the default kept too little room. Lower it to what you are willing to pay", config.MostCostPercent)
+	warn(keepsRoom, "it was replayed without the buffers and pause pods in your files. Delete them once it is applied, or they add to the bill")
 	r.Target.Seeded, err = yamlOf(learner.seeded)
 	return err
 }

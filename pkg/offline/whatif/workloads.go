@@ -137,7 +137,7 @@ func (s *Snapshot) Replica(w *Workload) (*corev1.Pod, error) {
 		template = template.DeepCopy()
 		template.Labels = overlay(map[string]string{batchv1.JobNameLabel: o.Name, "job-name": o.Name}, template.Labels)
 	}
-	pod, err := s.admit(owner, template)
+	pod, err := s.admit(owner, s.withWebhooks(w, template))
 	if err == nil && pod.Spec.NodeName == "" {
 		MarkPending(pod)
 	}
@@ -158,7 +158,7 @@ func (s *Snapshot) revisionOf(deployment *appsv1.Deployment, pods []*corev1.Pod)
 		return current.Spec.Template.Labels[key]
 	}
 	if len(saved) == 0 && len(pods) > 0 {
-		return slices.MaxFunc(pods, func(a, b *corev1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) }).Labels[key]
+		return newest(pods).Labels[key]
 	}
 	return "planned"
 }

@@ -5,22 +5,19 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	quota "k8s.io/apiserver/pkg/quota/v1"
 
 	"headroom.dev/headroom/pkg/cluster"
 	"headroom.dev/headroom/pkg/planner/trial"
+	"headroom.dev/headroom/pkg/workload"
 )
-
-// vpaAnnotation is on a pod whose requests a VerticalPodAutoscaler's webhook has set.
-const vpaAnnotation = "vpaUpdates"
 
 // successor returns the class of the pod that will take an evicted one's place. A pod that was resized down
 // in place comes back as large as its template. One that a webhook made smaller will be made so again.
 func successor(t *trial.Trial, pod *cluster.Pod) *cluster.Class {
 	class := pod.Class.Unbound()
 	// A resize raises the generation.
-	if t.Owners == nil || pod.Generation == 1 || metav1.HasAnnotation(pod.ObjectMeta, vpaAnnotation) {
+	if t.Owners == nil || pod.Generation == 1 || workload.SizedByVPA(pod.Pod) {
 		return class
 	}
 	template := t.Owners.Template(pod.Pod)
