@@ -37,6 +37,13 @@ func TestStatusPointsAtSettingsThatAreInTheWay(t *testing.T) {
 	}
 }
 
+func TestTheCapOnCostCountsACommitmentThatNoGroupCanUse(t *testing.T) {
+	cluster := group{name: "a", nodes: 1, max: 9, cpu: "4", price: "1"}.String() + deployment("web", 5, cpu("3")) + headroomConfig(`resourceLimits: {maxCostPerHour: "4"}`) +
+		object("headroom.dev/v1alpha1", "InstanceCatalog", "paid", `spec: {types: [], commitments: [{name: ri, nodes: 1, pricePerHour: "2",
+  requirements: [{key: node.kubernetes.io/instance-type, operator: In, values: [other]}]}]}`)
+	wantText(t, strings.Join(planOf(t, cluster).summary(), ";"), "a 1->2")
+}
+
 func TestTheControlsWorkInEveryCommand(t *testing.T) {
 	cluster := group{name: "a", nodes: 1, max: 9, cpu: "4", price: "1"}.String() + deployment("web", 5, cpu("3"))
 	for spec, c := range map[string]struct {

@@ -44,6 +44,14 @@ func (f *Fleets) rankCommitments() {
 	}
 }
 
+// Commitments returns those of all catalogs, as of the last Build.
+func (f *Fleets) Commitments() (all []*nodegroup.Commitment) {
+	for _, c := range f.commitments {
+		all = append(all, &c.Commitment.Commitment)
+	}
+	return all
+}
+
 // coversOf returns the commitments that a node may count towards. bought is nil for a declared group's, which is on demand.
 func (f *Fleets) coversOf(node labeled, capacity corev1.ResourceList, price float64, bought *v1alpha1.Offering) (covers []nodegroup.Cover) {
 	if bought != nil && bought.CapacityType == v1alpha1.CapacitySpot {

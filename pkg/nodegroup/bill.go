@@ -162,16 +162,15 @@ func (b *Bill) Discount(g *Group) float64 {
 	return (float64(a.machines)-a.uncovered)*g.Price - a.paid
 }
 
-// WholeBill is the hourly cost of the groups' replicas, and of all that is unused of the commitments that may cover them.
-func WholeBill(groups []*Group, now time.Time) (total float64) {
+// WholeBill is the hourly cost of the groups' replicas, and of all that is unused of the commitments.
+func WholeBill(groups []*Group, commitments []*Commitment, now time.Time) (total float64) {
 	b := NewBill(groups, now)
 	for _, g := range groups {
 		total += g.CostPerHour() + g.Discount - b.Discount(g)
 	}
-	counted := map[*Commitment]bool{}
-	for _, c := range b.claims {
-		if !counted[c.Commitment] {
-			counted[c.Commitment], total = true, total+b.Left(c.Commitment)/c.Size*c.Price
+	for _, c := range commitments {
+		if c.InForce(now) {
+			total += b.Left(c) / c.Size * c.Price
 		}
 	}
 	return total

@@ -26,6 +26,9 @@ type Input struct {
 	Quotas []Quota
 	PDBs   []*policyv1.PodDisruptionBudget
 
+	// Commitments are paid for even if no group can use them.
+	Commitments []*nodegroup.Commitment
+
 	// Finished are pods that were bound and have left the model since the last pass. They may have
 	// consumed a booking without any pass seeing them.
 	Finished []*corev1.Pod

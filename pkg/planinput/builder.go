@@ -62,6 +62,7 @@ func (b *Builder) Build(in *plan.Input, stored []*v1alpha1.NodeGroup) *nodegroup
 	}
 	built := b.Fleets.Build(nodegroup.Input{Now: in.Now, Settings: in.Settings, Pods: b.podsOn, Learned: learned, Templates: templates, Offline: b.Offline})
 	in.Groups, in.NoScaleUp, in.NoScaleDown = built.Groups, built.Unhealthy, cmp.Or(built.Unhealthy, built.Updating)
+	in.Commitments = b.Fleets.Commitments()
 	in.ApplyPause()
 	for _, key := range slices.Sorted(maps.Keys(b.budgets)) {
 		in.PDBs = append(in.PDBs, b.budgets[key])

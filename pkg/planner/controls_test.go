@@ -61,7 +61,8 @@ func TestTheCostLimitCapsTheBill(t *testing.T) {
 			w.Settings.Limits.MaxCostPerHour = &c.most
 			g := w.Group("a", node4, 1, 20)
 			if g.Price = 0.192; c.committed > 0 {
-				g.Covers = []nodegroup.Cover{{Commitment: &nodegroup.Commitment{Size: c.committed, Price: 0.4}, Units: 1}}
+				w.Commitments = []*nodegroup.Commitment{{Size: c.committed, Price: 0.4}}
+				g.Covers = []nodegroup.Cover{{Commitment: w.Commitments[0], Units: 1}}
 			}
 			w.Pods(10, pod("web", "3"))
 			p := w.Step()

@@ -20,7 +20,7 @@ func (t *Trial) readCostLimit() {
 		return
 	}
 	t.costLimit = &Limit{
-		Range: config.Range{Max: millionths(*most)}, Resource: "cost", used: millionths(nodegroup.WholeBill(t.Input.Groups, t.Now)),
+		Range: config.Range{Max: millionths(*most)}, Resource: "cost", used: millionths(nodegroup.WholeBill(t.Input.Groups, t.Commitments, t.Now)),
 		Reached: fmt.Sprintf("another node would take the cost above resourceLimits.maxCostPerHour (%s)", nodegroup.FormatPrice(*most)),
 	}
 	t.Limits = append(t.Limits, t.costLimit)
