@@ -11,6 +11,7 @@ import (
 
 	"headroom.dev/headroom/apis/headroom/v1alpha1"
 	"headroom.dev/headroom/pkg/fleet/derive"
+	"headroom.dev/headroom/pkg/lists"
 	"headroom.dev/headroom/pkg/nodegroup"
 	"headroom.dev/headroom/pkg/nodegroup/record"
 	"headroom.dev/headroom/pkg/plan"
@@ -37,7 +38,7 @@ func (r *Reporter) groups(pass *Pass) {
 			status.Unneeded = unneeded(group, pass.Plan.UnneededSince)
 			var listed []v1alpha1.KeptNode
 			// The old list is kept if it is equal, as the store then need not compare it by reflection.
-			if listed, status.KeptByReason = keptNodes(kept[group.ID]); !slices.Equal(listed, status.Kept) {
+			if listed, status.KeptByReason = keptNodes(withStuck(kept[group.ID], group)); !slices.Equal(listed, status.Kept) {
 				status.Kept = listed
 			}
 			status.Planned = planned(pass, group, replicas[group.ID])
@@ -80,6 +81,18 @@ func unneeded(group *nodegroup.Group, since map[string]time.Time) []v1alpha1.Unn
 		}
 	}
 	return timers
+}
+
+// withStuck names the machines whose deletion is held up, which may have lost their node already.
+func withStuck(kept []plan.Kept, group *nodegroup.Group) []plan.Kept {
+	for i := range group.Machines {
+		if m := &group.Machines[i]; m.Stuck {
+			kept = append(lists.Filter(kept, func(k plan.Kept) bool { return k.Node != m.Node }), plan.Kept{
+				Node: cmp.Or(m.Node, m.Name), Reason: nodegroup.ReasonStuckDeleting, Message: "a drain, a hook or a volume holds up the deletion of Machine " + m.Name,
+			})
+		}
+	}
+	return kept
 }
 
 func keptNodes(kept []plan.Kept) ([]v1alpha1.KeptNode, map[string]int32) {

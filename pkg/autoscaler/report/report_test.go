@@ -48,6 +48,17 @@ func TestKeptListIsBoundedAndShowsRareReasons(t *testing.T) {
 	}
 }
 
+func TestAStuckMachineIsListedWithOrWithoutItsNode(t *testing.T) {
+	group := &nodegroup.Group{Machines: []nodegroup.Machine{{Name: "a", Node: "node-a", Stuck: true}, {Name: "b", Stuck: true}, {Name: "c", Node: "node-c"}}}
+	var got []string
+	for _, k := range withStuck([]plan.Kept{{Node: "node-a", Reason: plan.KeptBeingDeleted}, {Node: "node-c", Reason: plan.KeptBeingDeleted}}, group) {
+		got = append(got, k.Node+" "+k.Reason)
+	}
+	if want := []string{"node-c CurrentlyBeingDeleted", "node-a MachineStuckDeleting", "b MachineStuckDeleting"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
 func TestAStuckLoopIsNotActive(t *testing.T) {
 	for silence, want := range map[time.Duration]int{0: 1, stuckAfter: 0} {
 		var l latest

@@ -19,7 +19,9 @@ var passing = []string{
 	autoscalingv1.ReasonCapacityIsFound, autoscalingv1.ReasonCapacityIsProvisioned, autoscalingv1.ReasonBookingTimeExpired, autoscalingv1.ReasonBookingConsumed,
 }
 
-func drainFailed(kept v1alpha1.KeptNode) bool { return kept.Reason == plan.KeptDrainFailed }
+func failedToGo(kept v1alpha1.KeptNode) bool {
+	return kept.Reason == plan.KeptDrainFailed || kept.Reason == nodegroup.ReasonStuckDeleting
+}
 
 // attention lists the gravest first: what stops everything, then real pods, groups and held room.
 func (s *Status) attention() []string {

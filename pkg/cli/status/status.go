@@ -57,7 +57,7 @@ type Status struct {
 	settings []string
 	// daemons has a sentence for each that is not well.
 	daemons []string
-	// undrained are the nodes that stay because their last drain failed.
+	// undrained are the nodes that stay because their last drain failed, or their deletion is stuck.
 	undrained []v1alpha1.KeptNode
 }
 
@@ -119,7 +119,7 @@ func Of(objects *manifest.Objects, namespace string) *Status {
 	s := &Status{Groups: []Group{}, Fleets: fleetsOf(objects), Buffers: []Demand{}, Requests: []Demand{}, Pending: []Pending{}, namespace: namespace, inactive: Inactive(objects)}
 	for _, g := range manifest.All[*v1alpha1.NodeGroup](objects) {
 		s.Groups = append(s.Groups, groupOf(g))
-		s.undrained = append(s.undrained, lists.Filter(g.Status.Kept, drainFailed)...)
+		s.undrained = append(s.undrained, lists.Filter(g.Status.Kept, failedToGo)...)
 	}
 	s.Commitments = commitmentsOf(objects)
 	sets := map[source]*v1alpha1.VirtualPodSet{}

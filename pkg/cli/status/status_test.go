@@ -19,7 +19,8 @@ import (
 
 const stored = `
 {apiVersion: headroom.dev/v1alpha1, kind: NodeGroup, metadata: {name: a}, spec: {group: MachineSet/m/a}, status: {max: 5,
-  kept: [{node: a-1, reason: DrainFailed, message: a quota refused a successor}, {node: a-2, reason: RunningJob, message: m}],
+  kept: [{node: a-1, reason: DrainFailed, message: a quota refused a successor}, {node: a-2, reason: RunningJob, message: m},
+    {node: a-3, reason: MachineStuckDeleting, message: a hook holds it}],
   conditions: [{type: CanScaleUp, status: "False", reason: ProvisioningFailed, message: out of stock, lastTransitionTime: "2030-01-01T00:00:00Z"}]}}
 ---
 {apiVersion: autoscaling.x-k8s.io/v1, kind: ProvisioningRequest, metadata: {name: train}, spec: {provisioningClassName: c, podSets: [{count: 2, podTemplateRef: {name: t}}]}}
@@ -68,7 +69,7 @@ func TestStatusLeadsWithWhatNeedsAttention(t *testing.T) {
 	for _, want := range []string{
 		"Needs attention - Deployment shop/web has 2 pods with no node (NotTriggerScaleUp). See: kubectl headroom explain pod web-2 -n shop " +
 			"- Pod shop/typo has 1 pod with no node (NoScheduler). See: kubectl headroom explain pod typo -n shop " +
-			"- 1 group cannot grow (ProvisioningFailed): a. - Node a-1 stays: a quota refused a successor. Pending pods",
+			"- 1 group cannot grow (ProvisioningFailed): a. - Node a-1 stays: a quota refused a successor. - Node a-3 stays: a hook holds it. Pending pods",
 		"Deployment shop/web 2 7m NotTriggerScaleUp it requests 64 cpu", "no scheduler named headrom", "Pod shop/queued 1 1h SchedulingGated",
 		"Deployment shop/api 1 2m WaitingForNodes", "Pod shop/new 1 <1m NotYetTried",
 		"Provisioned 0 1.500 FitsReadyNodes", "ml 0.000 1.500 1.500", "Booked room: 1.500 an hour.",
