@@ -229,6 +229,16 @@ func TestAPodThatWasResizedAsAWholeComesBackAsLargeAsItsTemplate(t *testing.T) {
 	wantKept(t, w.Plan(), "a-0", plan.KeptNoPlace)
 }
 
+func TestAPodWhoseTemplateNamesItsNodeKeepsIt(t *testing.T) {
+	pinned := pod("app", "100m").On("a-0")
+	w := world.New(t)
+	w.TimersElapsed, w.Owners = true, replicaSets{replicaSet("app", 2, pinned)}
+	w.Group("a", node4, 2, 5)
+	w.Pods(2, pinned)
+	w.Pods(1, pod("fill", "2500m").On("a-1"))
+	wantKept(t, w.Plan(), "a-0", plan.KeptNoPlace)
+}
+
 func TestANominationToANodeThatRefusesThePodIsVoid(t *testing.T) {
 	for name, edit := range map[string]func(*corev1.Node){
 		"cordoned": func(n *corev1.Node) { n.Spec.Unschedulable = true },

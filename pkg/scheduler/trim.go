@@ -75,7 +75,7 @@ func (t *trimmer) node(node *corev1.Node) {
 	status.Capacity, status.Allocatable = t.shareList(status.Capacity), t.shareList(status.Allocatable)
 }
 
-// template keeps what the successor of a resized pod will ask for. Most ReplicaSets are old revisions, which make no pods.
+// template keeps what the successor of a resized pod will ask for, and a node that it is pinned to. Most ReplicaSets are old revisions, which make no pods.
 func (t *trimmer) template(template *corev1.PodTemplateSpec, replicas *int32) {
 	resources := func(containers []corev1.Container) (kept []corev1.Container) {
 		for i := range containers {
@@ -87,6 +87,7 @@ func (t *trimmer) template(template *corev1.PodTemplateSpec, replicas *int32) {
 	}
 	*template = corev1.PodTemplateSpec{Spec: corev1.PodSpec{
 		InitContainers: resources(template.Spec.InitContainers), Containers: resources(template.Spec.Containers), Resources: template.Spec.Resources,
+		NodeName: template.Spec.NodeName,
 	}}
 }
 

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -204,6 +205,14 @@ func TestAnnotationsThatAreReadStay(t *testing.T) {
 		if got := metav1.HasAnnotation(pod.ObjectMeta, annotation); got != want {
 			t.Errorf("%s stays: %t, want %t", annotation, got, want)
 		}
+	}
+}
+
+func TestATemplateKeepsTheNodeThatItNames(t *testing.T) {
+	set := &appsv1.ReplicaSet{Spec: appsv1.ReplicaSetSpec{Replicas: new(int32(1))}}
+	set.Spec.Template.Spec = builders.Pod("web", "1", "1Gi").On("node-1").Obj().Spec
+	if got := cached(t, trimObject(false), set).Spec.Template.Spec.NodeName; got != "node-1" {
+		t.Errorf("the template names node %q, want node-1", got)
 	}
 }
 

@@ -97,6 +97,8 @@ func (r *Rules) brokenRule(pod *corev1.Pod, cause plan.Cause) Block {
 		return Block{Reason: plan.KeptNotSafeToEvict, Message: "has the annotation " + workload.SafeToEvictAnnotation + "=false"}
 	case !expendable && !replicated:
 		return Block{Reason: plan.KeptNotReplicated, Message: "has no ReplicaSet, ReplicationController, Job or StatefulSet to make it again"}
+	case !cause.Urgent() && r.namesItsNode(pod):
+		return Block{Reason: plan.KeptNoPlace, Message: "can run on no other node, as its template sets nodeName"}
 	}
 	if volume := localVolume(pod); volume != "" && r.in.Settings.ScaleDown.SkipNodesWithLocalStorage {
 		return Block{Reason: plan.KeptLocalStorage, Message: fmt.Sprintf("keeps data on the node in volume %q", volume)}
@@ -105,6 +107,15 @@ func (r *Rules) brokenRule(pod *corev1.Pod, cause plan.Cause) Block {
 		return block
 	}
 	return cmp.Or(r.singleReplica(pod, cause), r.systemPod(pod))
+}
+
+// namesItsNode reports whether the pod's successor would be bound to the same node, past any taint or scheduler.
+func (r *Rules) namesItsNode(pod *corev1.Pod) bool {
+	if r.in.Owners == nil {
+		return false
+	}
+	template := r.in.Owners.Template(pod)
+	return template != nil && template.Spec.NodeName == pod.Spec.NodeName && pod.Spec.NodeName != ""
 }
 
 // doNotDisrupt takes "true", or a duration that counts from the pod's start. Any other value but "false" is
