@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"headroom.dev/headroom/apis/autoscaling/v1beta1"
 )
@@ -169,6 +170,26 @@ func TestShapeFollowsLivePods(t *testing.T) {
 	sized("b", "web", "1").OwnerReferences = []metav1.OwnerReference{{Kind: "ReplicaSet", Controller: new(true)}}
 	w.wantCount(4)
 	want(t, "memory", w.shape().Containers[0].Resources.Requests.Memory().Equal(resource.MustParse("1Gi")), true)
+}
+
+type onePod struct {
+	dryRun
+	pod *corev1.Pod
+}
+
+func (o onePod) Pods(string, labels.Selector, bool) ([]*corev1.Pod, error) {
+	return []*corev1.Pod{o.pod}, nil
+}
+
+func TestShapeKeepsTheSizeOfAWorkloadsLastPod(t *testing.T) {
+	w := newWorld(t)
+	w.deployment(0)
+	w.buffer(web + "limits: {cpu: 4}")
+	pod := w.pod("a", "app: web", "containers: [{name: c, resources: {requests: {cpu: 2}}}]")
+	w.in.Live = onePod{func(pod *corev1.Pod) (*corev1.Pod, error) { return pod, nil }, pod}
+	w.wantCount(2)
+	pod.Status.Phase = corev1.PodSucceeded
+	w.wantCount(2)
 }
 
 func TestSampledShapeLeavesOutWhatIsThePodsOwn(t *testing.T) {

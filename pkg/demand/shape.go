@@ -148,7 +148,12 @@ func (ns *namespace) workloadShape(ref v1beta1.ScalableRef, last *v1alpha1.Virtu
 		return owner != nil && owner.Kind != ref.Kind && (owner.Kind != "ReplicaSet" || ref.Kind != "Deployment")
 	})
 	if err == nil && podsErr == nil {
-		s.template = withLiveResources(s.template, pods)
+		sized := pods
+		// A workload at zero has no pod to show what a VerticalPodAutoscaler will make of its next.
+		if len(pods) == 0 && last != nil && last.Annotations[shapeAnnotation] == s.origin {
+			sized = []*corev1.Pod{{Spec: last.Spec.PodSets[0].Template.Spec}}
+		}
+		s.template = withLiveResources(s.template, sized)
 	}
 	s.selector, s.pods = selector, len(pods)
 	return s, workload.Replicas, errors.Join(err, podsErr)
