@@ -160,7 +160,7 @@ func TestSpareRoomIsRefilledForTheTrend(t *testing.T) {
 
 func TestZonesShareTheRise(t *testing.T) {
 	w := afterAnHour(t, 3)
-	w.Input.Groups = nil
+	w.Groups = nil
 	for _, name := range []string{"a", "b", "c"} {
 		for _, cpu := range []int{16, 32} {
 			w.Group(fmt.Sprint(name, cpu), builders.Node(fmt.Sprint(cpu), fmt.Sprint(4*cpu, "Gi")).Zone(name), 0, 50).Price = 0.01 + 0.043*float64(cpu)

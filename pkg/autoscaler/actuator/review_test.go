@@ -123,27 +123,27 @@ func TestALaterOrderKeepsItsMachinesWhenAnEarlierOneTimesOut(t *testing.T) {
 	r := NewResizer(ResizerDependencies{Records: store.NewGroups(nil, store.NewWriter()), Changed: func() {}})
 	group := &nodegroup.Group{ID: "MachineSet/ns/a", Replicas: 1, Options: config.Default().Groups}
 	r.Records.Ensure(group.ID, "")
-	review := func(minute time.Duration) {
-		r.Review(t.Context(), &report.Pass{Input: plan.Input{Now: start.Add(minute * time.Minute), Groups: []*nodegroup.Group{group}}})
+	review := func(after time.Duration) {
+		r.Review(t.Context(), &report.Pass{Input: plan.Input{Now: start.Add(after), Groups: []*nodegroup.Group{group}}})
 	}
-	booting := func(name string, minute time.Duration) nodegroup.Machine {
-		return nodegroup.Machine{Name: name, UID: types.UID(name), State: nodegroup.Booting, Created: start.Add(minute * time.Minute)}
+	booting := func(name string, after time.Duration) nodegroup.Machine {
+		return nodegroup.Machine{Name: name, UID: types.UID(name), State: nodegroup.Booting, Created: start.Add(after)}
 	}
 	r.Records.Update(group.ID, func(status *v1alpha1.NodeGroupStatus) { record.Ordered(status, 0, 1, start) })
 	group.Machines = []nodegroup.Machine{booting("first", 0)}
 	review(0)
-	group.Machines = []nodegroup.Machine{booting("replacement", 10)}
-	review(10)
+	group.Machines = []nodegroup.Machine{booting("replacement", 10*time.Minute)}
+	review(10 * time.Minute)
 	r.Records.Update(group.ID, func(status *v1alpha1.NodeGroupStatus) {
 		record.Ordered(status, 1, 2, start.Add(14*time.Minute))
 		record.BackOff(status, record.ReasonTimedOut, "", config.Backoff{Initial: time.Hour, Max: time.Hour}, start.Add(15*time.Minute))
 	})
-	group.Replicas, group.Machines = 2, append(group.Machines, booting("later", 14))
-	review(15)
+	group.Replicas, group.Machines = 2, append(group.Machines, booting("later", 14*time.Minute))
+	review(15 * time.Minute)
 	if removals := r.status(group).Removals; len(removals) != 1 || removals[0].Machine != "replacement" {
 		t.Errorf("a minute after an order, Headroom cancels %v", removals)
 	}
-	if review(29); len(r.status(group).Removals) != 2 {
+	if review(29 * time.Minute); len(r.status(group).Removals) != 2 {
 		t.Errorf("once that order has timed out too, Headroom cancels %v", r.status(group).Removals)
 	}
 }
