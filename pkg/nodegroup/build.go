@@ -71,6 +71,7 @@ type memo struct {
 	pool    *Pool
 	learned *v1alpha1.LearnedShape
 	lacked  lacked
+	latest  latestNodes
 	// evidence and basis are what learned and template were made from.
 	evidence evidence
 	basis    basis

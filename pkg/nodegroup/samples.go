@@ -2,9 +2,11 @@ package nodegroup
 
 import (
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 // maxSampleNodes is enough to outvote one node's quirks. They are the newest nodes, so that a wrong
@@ -29,6 +31,49 @@ func (w sampleNodes) with(add sampleNode) sampleNodes {
 		return w
 	}
 	return slices.Insert(w[:min(len(w), maxSampleNodes-1)], i, add)
+}
+
+// latestNodes are the two newest that were sampled, whether or not they still exist. A node that is too small for its pod is soon
+// removed, and the older ones would then have another bought, without end. One alone may have had a fault.
+type latestNodes struct {
+	template string
+	nodes    [2]sampled
+}
+
+type sampled struct {
+	machine     types.UID
+	created     time.Time
+	allocatable corev1.ResourceList
+}
+
+func (l *latestNodes) note(template string, from sampleNodes) {
+	if l.template != template {
+		*l = latestNodes{template: template}
+	}
+	var all []sampled
+	for _, w := range from {
+		all = append(all, sampled{w.UID, w.Created, w.node.object.Status.Allocatable})
+	}
+	for _, earlier := range l.nodes {
+		if !slices.ContainsFunc(from, func(w sampleNode) bool { return w.UID == earlier.machine }) {
+			all = append(all, earlier)
+		}
+	}
+	slices.SortStableFunc(all, func(a, b sampled) int { return b.created.Compare(a.created) })
+	copy(l.nodes[:], all)
+}
+
+// limit lowers each amount to what the better of the two had. GPUs that are missing, and amounts of none, are taken for faults.
+func (l *latestNodes) limit(allocatable corev1.ResourceList) {
+	for name, amount := range allocatable {
+		better, other := l.nodes[0].allocatable[name], l.nodes[1].allocatable[name]
+		if better.Cmp(other) < 0 {
+			better, other = other, better
+		}
+		if !isGPU(name) && other.Sign() > 0 && better.Cmp(amount) < 0 {
+			allocatable[name] = better
+		}
+	}
 }
 
 // ranking sorts a group's nodes by how much they say about its next one.
@@ -130,6 +175,8 @@ func (p *pass) learn(m *memo, from sampleNodes) bool {
 	}
 	l := learner{pool: m.pool, settings: &p.Settings, known: m.learned, from: from, lacked: m.lacked}
 	learned := l.shape(e.overhead)
+	m.latest.note(learned.Template.Hash, from)
+	m.latest.limit(learned.Allocatable)
 	if same(learned, m.learned) {
 		return false
 	}

@@ -243,6 +243,22 @@ func TestTheNewestNodeCorrectsTheShape(t *testing.T) {
 	r.wantResources(r.group().Template.Node.Status.Allocatable, "cpu=3500m memory=12Gi pods=250 ephemeral-storage=108Gi")
 }
 
+func TestOlderNodesDoNotBringBackRoomThatTwoNewOnesLacked(t *testing.T) {
+	set := machineSet("a", nil)
+	r := newRig(t, set)
+	r.boot(set, "old", nil)
+	// Each node is bought for a pod that needs all of the template, and removed as empty.
+	for i, c := range []struct{ has, want string }{{"8Gi", "14Gi"}, {"12Gi", "12Gi"}, {"14Gi", "14Gi"}, {"12Gi", "14Gi"}, {"12Gi", "12Gi"}} {
+		r.remove(r.boot(set, fmt.Sprint(i), func(n *corev1.Node) { n.Status.Allocatable[corev1.ResourceMemory] = resource.MustParse(c.has) }))
+		r.wantResources(r.group().Template.Node.Status.Allocatable, "cpu=3500m pods=250 ephemeral-storage=108Gi memory="+c.want)
+	}
+	r.wait(time.Minute)
+	set.Annotations[v1alpha1.ShapeRevisionAnnotation] = "2"
+	r.set(set)
+	r.boot(set, "revised", nil)
+	r.wantResources(r.group().Template.Node.Status.Allocatable, nodeSize)
+}
+
 func TestAResourceIsForgottenOnlyOnceTwoNodesHaveLackedIt(t *testing.T) {
 	const device = "devices.example.com/kvm"
 	set := machineSet("a", nil)
