@@ -82,8 +82,8 @@ type Memory struct {
 	Unneeded []string
 	// Steered has the marks on those, and on the nodes with spare room.
 	Steered []Steered
-	// Fragmenting are the pods that were chosen to go first at the last sample of the load.
-	Fragmenting []types.NamespacedName
+	// Costed are the pods that were chosen to go first, in the order of the choice.
+	Costed []DeletionCost
 	// Resting has the marks that steering has taken off, and until when they stay off.
 	Resting map[Steered]time.Time
 	// SwapSearch is the last search for swaps.

@@ -38,7 +38,7 @@ func (p *Planner) Plan(ctx context.Context, in plan.Input) *plan.Plan {
 	allocation := allocate.Run(buyer, sets, pods)
 	removals := scaledown.Run(buyer, allocation)
 	result := assemble(t, allocation, removals)
-	return steer.Complete(t, result, allocation, removals.Roomy)
+	return steer.Complete(t, result, allocation, removals)
 }
 
 // Blocker returns why a pod keeps its node from being drained for a cause, or "" if it does not. It leaves out

@@ -6,6 +6,10 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"headroom.dev/headroom/pkg/nodestate"
 	"headroom.dev/headroom/pkg/plan"
 	"headroom.dev/headroom/test/world"
 )
@@ -138,4 +142,36 @@ func firstRemoval(t *testing.T, w *world.World) *plan.Plan {
 	}
 	t.Fatal("no node was removed")
 	return nil
+}
+
+func TestAnInterruptedPassKeepsTheDeletionCostsThatStillHold(t *testing.T) {
+	for name, c := range map[string]struct {
+		change   func(*world.World)
+		takenOff int
+	}{
+		"nothing has changed": {func(*world.World) {}, 0},
+		"someone else orders a ReplicaSet": {func(w *world.World) {
+			w.Pods(1, pod("app99", "1m").Annotation(corev1.PodDeletionCost, "7").On("a-0"))
+		}, 2},
+		"a node may no longer go": {func(w *world.World) {
+			w.EditNode("a-99", func(n *corev1.Node) {
+				metav1.SetMetaDataAnnotation(&n.ObjectMeta, nodestate.ScaleDownDisabledAnnotation, "true")
+			})
+		}, 2},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := hundredNodes(t)
+			first := w.Plan()
+			wantEqual(t, "costs at first", len(first.DeletionCosts), 128)
+			w.Shrink(first)
+			c.change(w)
+			yieldEvery(w, 1)
+			p := w.Plan()
+			wantEqual(t, "interrupted", p.Memory.Round.Examined != nil, true)
+			wantEqual(t, "writes", len(p.DeletionCosts), c.takenOff)
+			for _, write := range p.DeletionCosts {
+				wantEqual(t, "write on "+write.Pod.Name, write.Pod.Spec.NodeName+" "+write.Cost, "a-99 ")
+			}
+		})
+	}
 }

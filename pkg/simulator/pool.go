@@ -12,7 +12,7 @@ import (
 type Pool struct {
 	sim     *Simulator
 	nodes   []*cluster.Node
-	cursors map[*verdicts]int
+	cursors map[cursor]int
 	epoch   int
 
 	refusals map[refusalsKey]*refusals
@@ -21,6 +21,13 @@ type Pool struct {
 	additions []int
 	// positions is built on first use.
 	positions map[*cluster.Node]int
+}
+
+// cursor is for a shape, or else for all shapes of one size. Thousands of workloads share a few sizes, and would
+// otherwise each walk past the same full nodes.
+type cursor struct {
+	shape            *verdicts
+	milliCPU, memory int64
 }
 
 // NewPool returns a pool for the present trial.
@@ -64,24 +71,30 @@ func (pool *Pool) positionOf(node *cluster.Node) (int, bool) {
 // before a trial that is likely to be undone keeps what it learns.
 func (p *Placer) Seek(pool *Pool) int {
 	if pool.cursors == nil || pool.epoch != p.sim.epoch {
-		pool.cursors, pool.epoch = map[*verdicts]int{}, p.sim.epoch
+		pool.cursors, pool.epoch = map[cursor]int{}, p.sim.epoch
 	}
-	cursors, known := pool.cursors, p.known
-	start := cursors[known]
-	i := start
-	for i < len(pool.nodes) && !p.mayHold(pool.nodes[i]) {
+	size := cursor{milliCPU: p.class.Requests.MilliCPU, memory: p.class.Requests.Memory}
+	return pool.advance(cursor{shape: p.known}, pool.advance(size, 0, p.mayFit), p.mayHold)
+}
+
+// advance moves a cursor to the first node that has room, which is not before least.
+func (pool *Pool) advance(c cursor, least int, hasRoom func(*cluster.Node) bool) int {
+	cursors, start := pool.cursors, pool.cursors[c]
+	from := max(start, least)
+	i := from
+	for i < len(pool.nodes) && !hasRoom(pool.nodes[i]) {
 		i++
 	}
-	if i > start {
-		cursors[known] = i
-		p.sim.model.OnUndo(func() { cursors[known] = start })
+	if i > from {
+		cursors[c] = i
+		pool.sim.model.OnUndo(func() { cursors[c] = start })
 	}
 	return i
 }
 
-func (p *Placer) mayHold(node *cluster.Node) bool {
-	return node.MayFit(p.class.Shape) && node.Open() && p.Room(node) > 0
-}
+func (p *Placer) mayFit(node *cluster.Node) bool { return node.MayFit(p.class.Shape) && node.Open() }
+
+func (p *Placer) mayHold(node *cluster.Node) bool { return p.mayFit(node) && p.Room(node) > 0 }
 
 // Fit puts up to want pods on the pool's nodes, each on the first that accepts it, and returns
 // their number. If that is less than want, no node of the pool accepts another.

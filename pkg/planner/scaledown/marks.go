@@ -26,8 +26,8 @@ func (s *shrinker) markSteered() {
 	s.result.Roomy = lists.Filter(s.holdingSpareRoom(), mayTake(false))
 	preferences := sync.OnceValue(s.preferences)
 	taintable := func(names []string, second bool) []string {
-		// Preferences take long to read in a large cluster. A pass that leaves scale-down out gives no new taint.
-		if s.round.paused || len(names) == 0 {
+		// Preferences take long to read in a large cluster. A pass that does not finish a round gives no new taint.
+		if s.result.Repeated || len(names) == 0 {
 			return lists.Filter(names, func(name string) bool {
 				return slices.Contains(s.Memory.Steered, plan.Steered{Node: name, Second: second})
 			})

@@ -38,6 +38,8 @@ type Result struct {
 	Unneeded []string
 	// Roomy are the nodes that it keeps emptier than others, for the spare room on them.
 	Roomy []string
+	// Repeated is true if the pass has not finished a round, so that steering keeps to the last one's choice.
+	Repeated bool
 	// Steered and Resting are as in plan.Memory.
 	Steered []plan.Steered
 	Resting map[plan.Steered]time.Time
@@ -93,7 +95,7 @@ func Run(buyer scaleup.Buyer, allocation allocate.Result) Result {
 	} else {
 		s.keepSteering(slices.Concat(candidates, busy))
 	}
-	s.result.Moved = s.recordMoves()
+	s.result.Moved, s.result.Repeated = s.recordMoves(), s.round.paused || s.round.interrupted
 	s.forgetSteered()
 	s.reportRenewals()
 	s.steerDue()

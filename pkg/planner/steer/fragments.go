@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/types"
-
 	"headroom.dev/headroom/pkg/cluster"
 	"headroom.dev/headroom/pkg/plan"
 	"headroom.dev/headroom/pkg/planner/trial"
@@ -27,18 +25,25 @@ const (
 	maxSearched = 200
 )
 
-// chooseFragmenting adds the pods that do most to keep the free room in pieces, and returns them.
-func (s *scaleIn) chooseFragmenting(markedNodes []string) (chosen []types.NamespacedName) {
-	load := s.Turnover.Samples[len(s.Turnover.Samples)-1]
+func (s *scaleIn) gathersRoom() bool { return s.Steers() && s.Changing() }
+
+// sampled reports whether this pass has taken a sample of the load.
+func (s *scaleIn) sampled() bool {
+	return s.Changing() && s.Turnover.Samples[len(s.Turnover.Samples)-1].At.Equal(s.Now)
+}
+
+// chooseFragmenting adds the pods that do most to keep the free room in pieces.
+func (s *scaleIn) chooseFragmenting(markedNodes []string) {
 	// The choice is made once for each sample of the load. The pods' own marks do not show it, as their writes take many passes.
-	if !load.At.Equal(s.Now) {
-		for _, key := range s.Memory.Fragmenting {
-			if pod := s.Model.Pod(key.Namespace, key.Name); pod != nil && s.costs[pod] == "" && s.Node(pod.Spec.NodeName) != nil {
+	if !s.sampled() {
+		for _, last := range s.Memory.Costed {
+			if pod := s.current(last); last.Cost == costOfFragmenting && pod != nil && s.costs[pod] == "" {
 				s.choose(pod, costOfFragmenting)
 			}
 		}
-		return s.Memory.Fragmenting
+		return
 	}
+	load := s.Turnover.Samples[len(s.Turnover.Samples)-1]
 	// usable is the share of the cluster's load that some room would hold.
 	usable := func(free plan.Size) float64 { return min(free.CPU/max(load.CPU, 1), free.Memory/max(load.Memory, 1)) }
 	type tally struct{ hosts, lastHost, chosen int }
@@ -80,8 +85,6 @@ func (s *scaleIn) chooseFragmenting(markedNodes []string) (chosen []types.Namesp
 	for _, g := range gains {
 		if g.class.chosen < fragmentingPerClass && s.choose(g.pod, costOfFragmenting) {
 			g.class.chosen++
-			chosen = append(chosen, types.NamespacedName{Namespace: g.pod.Namespace, Name: g.pod.Name})
 		}
 	}
-	return chosen
 }

@@ -14,6 +14,7 @@ import (
 	"headroom.dev/headroom/pkg/cluster"
 	"headroom.dev/headroom/pkg/lists"
 	"headroom.dev/headroom/pkg/plan"
+	"headroom.dev/headroom/pkg/planner/scaledown"
 	"headroom.dev/headroom/pkg/planner/trial"
 	"headroom.dev/headroom/pkg/workload"
 )
@@ -32,6 +33,8 @@ const (
 type scaleIn struct {
 	*trial.Trial
 	costs map[*cluster.Pod]string
+	// chosen has the same, in order.
+	chosen []plan.DeletionCost
 	// ordered are the controllers of pods that have someone else's cost, whose order Headroom leaves alone.
 	ordered sets.Set[apitypes.UID]
 	spares  map[*cluster.Class][]spare
@@ -43,26 +46,20 @@ type spare struct {
 	pods map[string]int
 }
 
-// deletionCosts returns the writes that give a cost to the pods that should go first, and take it off all others.
-func deletionCosts(t *trial.Trial, unneeded, roomy []string) (writes []plan.DeletionCost, fragmenting []apitypes.NamespacedName) {
+// deletionCosts returns the writes that give a cost to the pods that should go first and take it off all others, and those pods.
+func deletionCosts(t *trial.Trial, down scaledown.Result) (writes, chosen []plan.DeletionCost) {
 	s := &scaleIn{Trial: t, costs: map[*cluster.Pod]string{}, ordered: sets.New[apitypes.UID](), spares: map[*cluster.Class][]spare{}}
 	for pod := range t.Model.WithDeletionCost() {
 		if owner := metav1.GetControllerOfNoCopy(pod); owner != nil && pod.Annotations[corev1.PodDeletionCost] != workload.OwnDeletionCost(pod) {
 			s.ordered.Insert(owner.UID)
 		}
 	}
-	nodes := slices.Concat(unneeded, roomy)
-	for i, name := range nodes {
-		cost := costOfOthers
-		if i < len(unneeded) && len(s.costs) == 0 {
-			cost = costOfFirst
-		}
-		for _, pod := range t.Node(name).Bound() {
-			s.choose(pod, cost)
-		}
-	}
-	if t.Steers() && t.Changing() {
-		fragmenting = s.chooseFragmenting(nodes)
+	nodes := slices.Concat(down.Unneeded, down.Roomy)
+	// Counting the spreads of hundreds of workloads would be a sixth of the work in a large cluster, where most passes finish no round.
+	if down.Repeated && !s.sampled() {
+		s.repeat(nodes)
+	} else {
+		s.chooseAll(nodes, len(down.Unneeded))
 	}
 	for pod, cost := range s.costs {
 		if workload.OwnDeletionCost(pod) != cost {
@@ -78,7 +75,41 @@ func deletionCosts(t *trial.Trial, unneeded, roomy []string) (writes []plan.Dele
 	slices.SortFunc(writes, func(a, b plan.DeletionCost) int {
 		return cmp.Or(cmp.Compare(b.Cost, a.Cost), cmp.Compare(a.Pod.Namespace, b.Pod.Namespace), cmp.Compare(a.Pod.Name, b.Pod.Name))
 	})
-	return writes, fragmenting
+	return writes, s.chosen
+}
+
+// chooseAll takes the marked nodes, of which the first so many are unneeded.
+func (s *scaleIn) chooseAll(nodes []string, unneeded int) {
+	for i, name := range nodes {
+		cost := costOfOthers
+		if i < unneeded && len(s.costs) == 0 {
+			cost = costOfFirst
+		}
+		for _, pod := range s.Node(name).Bound() {
+			s.choose(pod, cost)
+		}
+	}
+	if s.gathersRoom() {
+		s.chooseFragmenting(nodes)
+	}
+}
+
+// repeat keeps the last choice, but for pods whose node is no longer marked or whose order someone else has taken over.
+func (s *scaleIn) repeat(nodes []string) {
+	for _, last := range s.Memory.Costed {
+		wanted := last.Cost == costOfFragmenting && s.gathersRoom() || slices.Contains(nodes, last.Pod.Spec.NodeName)
+		if pod := s.current(last); wanted && pod != nil && s.mayChoose(pod) {
+			s.add(pod, last.Cost)
+		}
+	}
+}
+
+// current returns a pod that was chosen as it is now, or nil if it or its node has gone.
+func (s *scaleIn) current(last plan.DeletionCost) *cluster.Pod {
+	if pod := s.Model.Pod(last.Pod.Namespace, last.Pod.Name); pod != nil && s.Node(pod.Spec.NodeName) != nil {
+		return pod
+	}
+	return nil
 }
 
 // NoDeletionCosts returns the writes that take all of Headroom's costs off.
@@ -95,8 +126,7 @@ func withOwnCost(model *cluster.Model) []*cluster.Pod {
 
 // choose gives a pod a cost, if its ReplicaSet has others and losing it would leave their spread no worse.
 func (s *scaleIn) choose(pod *cluster.Pod, cost string) bool {
-	owner := metav1.GetControllerOfNoCopy(pod)
-	if len(s.costs) >= maxCosted || owner == nil || owner.Kind != "ReplicaSet" || s.ordered.Has(owner.UID) || !s.Model.MustMove(pod) {
+	if !s.mayChoose(pod) {
 		return false
 	}
 	spares, domains := s.sparesOf(pod.Class.Unbound()), s.Node(pod.Spec.NodeName).Object().Labels
@@ -106,8 +136,17 @@ func (s *scaleIn) choose(pod *cluster.Pod, cost string) bool {
 	for _, spare := range spares {
 		spare.pods[domains[spare.key]]--
 	}
-	s.costs[pod] = cost
+	s.add(pod, cost)
 	return true
+}
+
+func (s *scaleIn) mayChoose(pod *cluster.Pod) bool {
+	owner := metav1.GetControllerOfNoCopy(pod)
+	return len(s.costs) < maxCosted && owner != nil && owner.Kind == "ReplicaSet" && !s.ordered.Has(owner.UID) && s.Model.MustMove(pod)
+}
+
+func (s *scaleIn) add(pod *cluster.Pod, cost string) {
+	s.costs[pod], s.chosen = cost, append(s.chosen, plan.DeletionCost{Pod: pod.Pod, Cost: cost})
 }
 
 func (s *scaleIn) sparesOf(class *cluster.Class) []spare {

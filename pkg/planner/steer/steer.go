@@ -5,6 +5,7 @@ package steer
 import (
 	"headroom.dev/headroom/pkg/plan"
 	"headroom.dev/headroom/pkg/planner/allocate"
+	"headroom.dev/headroom/pkg/planner/scaledown"
 	"headroom.dev/headroom/pkg/planner/trial"
 )
 
@@ -27,14 +28,13 @@ func plannedOf(batches []*trial.Batch, keep func(*trial.Node) bool) (all []plann
 }
 
 // Complete adds the bindings, nominations, taints and order of evictions to a plan. The filters must judge those
-// on the cluster as it is, so it takes back the whole trial and has to be the last stage. Scale-in
-// takes pods from the roomy nodes too.
-func Complete(t *trial.Trial, p *plan.Plan, allocation allocate.Result, roomy []string) *plan.Plan {
+// on the cluster as it is, so it takes back the whole trial and has to be the last stage.
+func Complete(t *trial.Trial, p *plan.Plan, allocation allocate.Result, down scaledown.Result) *plan.Plan {
 	arriving := plannedOf(allocation.Pending, func(n *trial.Node) bool { return n.Started != nil })
 	toEvict := steeredMoves(p, allocation.Displaced)
 	linked := linkedMoves(t, allocation.Displaced)
 	t.Model.Undo(0)
-	p.DeletionCosts, p.Memory.Fragmenting = deletionCosts(t, p.Memory.Unneeded, roomy)
+	p.DeletionCosts, p.Memory.Costed = deletionCosts(t, down)
 	p.Bindings, p.Nominations = land(t, arriving)
 	steerEvictions(t, p, toEvict)
 	awaitTurns(t, p, linked)
