@@ -138,6 +138,19 @@ func churn(w *world.World, duration time.Duration, check func(*plan.Plan)) (h hi
 	return h
 }
 
+func TestOnlyAClearlyEmptierNodeTakesThePlaceOfTheOneThatIsSteered(t *testing.T) {
+	for shrunk, want := range map[string]string{"1400m": "a-0", "800m": "a-1"} {
+		w := world.New(t)
+		churn(w, 20*time.Minute, func(*plan.Plan) {})
+		w.Group("a", node4, 2, 5)
+		w.Pods(1, pod("web", "1500m").On("a-0"))
+		w.Add(pod("api", "1800m").On("a-1").Obj())
+		churn(w, time.Minute, func(p *plan.Plan) { wantEqual(t, "avoided at first", strings.Join(p.Avoided, " "), "a-0") })
+		w.Add(pod("api", shrunk).On("a-1").Obj())
+		churn(w, time.Minute, func(p *plan.Plan) { wantEqual(t, "avoided beside "+shrunk, strings.Join(p.Avoided, " "), want) })
+	}
+}
+
 func TestPodsAreNotMovedOntoANodeThatOnlyAJobKeeps(t *testing.T) {
 	w := world.New(t)
 	w.Settings.Consolidation.Delete = true

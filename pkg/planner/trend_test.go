@@ -47,6 +47,15 @@ func TestABurstGetsNodesThatSuitTheClusterAfterIt(t *testing.T) {
 	wantScaleUps(t, w.Step(), "m32 0->2, m4 0->1")
 }
 
+func TestABurstGetsNoNodeThatIsMostOfASmallCluster(t *testing.T) {
+	for pods, want := range map[int]string{32: "m8 0->4", 640: "m32 0->20"} {
+		w := afterAnHour(t, 0)
+		w.Add(builders.Node("20", "80Gi").Named("full"), builders.Pod("load", "20", "80Gi").On("full").Obj())
+		w.Pods(pods, builders.Pod("job", "1", "4Gi").OwnedBy("Job", "job"))
+		wantScaleUps(t, w.Step(), want)
+	}
+}
+
 func TestPodsThatMayGoAnywhereAreNotDrawnOntoAnotherPodsDearNodes(t *testing.T) {
 	w := afterAnHour(t, 0)
 	w.Group("licensed", builders.Node("8", "32Gi").Label("licensed", "yes"), 0, 50).Price = 9

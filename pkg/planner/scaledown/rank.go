@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"headroom.dev/headroom/pkg/plan"
 	"headroom.dev/headroom/pkg/planner/trial"
 )
@@ -16,32 +18,33 @@ type rank struct {
 	movable, pods      int
 	since              time.Duration
 	price, utilization float64
-	// steered is the place of a node that steering is emptying, and worth what its pods get for its price.
-	steered int
-	worth   float64
+	// worth is what its pods get for its price. It is zero while demand stands still.
+	worth float64
 	// index is the node's. inZone is how many nodes its zone would have when its turn comes.
 	index, inZone int
 }
+
+// chosenWorth is what the worth of a node counts for once it is chosen to go. Only a clearly emptier one takes its place.
+const chosenWorth = 0.75
 
 func byMerit(a, b *rank) int {
 	switch {
 	case min(a.movable, 1) != min(b.movable, 1):
 		return cmp.Compare(a.movable, b.movable)
+	case a.worth != b.worth:
+		return cmp.Compare(a.worth, b.worth)
 	case a.since != b.since:
 		// A timer that is running is not thrown away for a node that has just become as good.
 		return cmp.Compare(a.since, b.since)
 	}
-	return cmp.Or(cmp.Compare(a.steered, b.steered), cmp.Compare(a.worth, b.worth), cmp.Compare(a.movable, b.movable), cmp.Compare(a.pods, b.pods), cmp.Compare(b.price, a.price), cmp.Compare(a.utilization, b.utilization))
+	return cmp.Or(cmp.Compare(a.movable, b.movable), cmp.Compare(a.pods, b.pods), cmp.Compare(b.price, a.price), cmp.Compare(a.utilization, b.utilization))
 }
 
 // sortCandidates puts the candidates in the order to try them. Of equally good ones, the zone with most
 // nodes gives first, and then the last by name: placement fills from the first.
 func (s *shrinker) sortCandidates(candidates []*candidate) {
 	values, ranks := make([]rank, len(candidates)), make([]*rank, len(candidates))
-	places := make(map[string]int, len(s.Memory.Unneeded))
-	for i, name := range s.Memory.Unneeded {
-		places[name] = i - len(s.Memory.Unneeded)
-	}
+	steered := sets.New(s.Memory.Unneeded...)
 	for i, c := range candidates {
 		values[i] = rank{
 			candidate: c, movable: c.MovableCount(), pods: len(c.Info().Pods), since: c.since.Sub(s.Now),
@@ -49,7 +52,10 @@ func (s *shrinker) sortCandidates(candidates []*candidate) {
 		}
 		// Where pods leave by themselves their number matters less than what the node is good for.
 		if s.Changing() {
-			values[i].steered, values[i].worth = places[c.Name], plan.SizeOf(c.Workload()).Value()/max(c.Price(), trial.PriceTolerance)
+			values[i].worth = plan.SizeOf(c.Workload()).Value() / max(c.Price(), trial.PriceTolerance)
+			if steered.Has(c.Name) || c.since.Before(s.Now) {
+				values[i].worth *= chosenWorth
+			}
 		}
 		ranks[i] = &values[i]
 	}

@@ -14,7 +14,8 @@ import (
 
 // The cheapest node for the few pods of one minute is a small one, shaped like them. It pays for its reserve and
 // its DaemonSets as a large one does, and the next rise needs another. So while demand keeps moving, a purchase
-// comes from the groups that serve it and the next rise most cheaply. It never has more nodes for that.
+// comes from the groups that serve it and the next rise most cheaply. But a burst passes, and a node that is
+// most of its cluster then has nowhere to send its pods. So no node is to be much of the load.
 
 const (
 	// trendRounds bounds the pools of nodes for which one purchase is enlarged.
@@ -23,7 +24,12 @@ const (
 	leaning = 3
 	// likeShape is the share of a type's memory per CPU that the other sizes of its family have at least.
 	likeShape = 0.8
+	// A node is sized for at most so much of the load that runs, or of the pods that wait if that is more.
+	mostOfLoad, mostOfNeed = 1.0 / 4, 1.0 / 16
 )
+
+// neverTooLarge is the room that a node may have in any cluster. Smaller ones lose too much to their reserve and DaemonSets.
+var neverTooLarge = plan.Size{CPU: 8000, Memory: 32 << 30}
 
 // followsTrend is false where the operator has said how groups are chosen.
 func (s Buyer) followsTrend() bool {
@@ -75,7 +81,7 @@ func (s Buyer) keepsApart(b *trial.Batch) bool {
 }
 
 // forTrend returns the best group of each zone for the batches and a rise of pods like rising. If one
-// such node is too little for the batches, it returns all groups that are no poorer in memory, for the packer to choose from.
+// such node is too little for the batches, it returns all groups that are no poorer in memory and not too large, for the packer to choose from.
 func (s Buyer) forTrend(batches, rising []*trial.Batch, rise float64) (best []*trial.Group) {
 	load, lacking := s.loadFor(rising)
 	if load.CPU == 0 {
@@ -86,6 +92,8 @@ func (s Buyer) forTrend(batches, rising []*trial.Batch, rise float64) (best []*t
 		need = need.Plus(plan.SizeOf(&b.Class.Requests), float64(s.Placer(b).Share(b.Missing())))
 	}
 	want := plan.ToBuy(need, load, rise).Plus(lacking, rise)
+	largest := max(mostOfLoad*load.Value(), mostOfNeed*need.Value(), neverTooLarge.Value())
+	want = plan.Size{}.Plus(want, min(1, largest/want.Value()))
 	suited := lists.Filter(s.Growable(), func(g *trial.Group) bool { return s.Room(batches[0], g.Expected) > 0 })
 	best = bestOfEachZone(suited, want, func(g *trial.Group) float64 { return option{group: g, nodes: 1}.price() })
 	if !slices.ContainsFunc(best, func(g *trial.Group) bool { return !trial.FreeOn(g.Expected.Fresh).Holds(need) }) {
@@ -95,13 +103,14 @@ func (s Buyer) forTrend(batches, rising []*trial.Batch, rise float64) (best []*t
 	best = bestOfEachZone(suited, want, func(g *trial.Group) float64 { return g.Price })
 	scarce, leastMemory := false, math.Inf(1)
 	for _, g := range best {
-		leastMemory = min(leastMemory, likeShape*memoryPerCPU(g))
+		leastMemory, largest = min(leastMemory, likeShape*memoryPerCPU(g)), max(largest, trial.FreeOn(g.Expected.Fresh).Value())
 		// Packing leaves less than half of the nodes unused.
 		scarce = scarce || !(plan.Size{}).Plus(trial.FreeOn(g.Expected.Fresh), float64(s.Growth(g))/2).Holds(need)
 	}
 	return lists.Filter(suited, func(g *trial.Group) bool {
+		alike := memoryPerCPU(g) >= leastMemory && trial.FreeOn(g.Expected.Fresh).Value() <= largest
 		// Once the best groups had run out, the packer would have to take any that is rich in memory, however dear.
-		return slices.Contains(best, g) || !scarce && memoryPerCPU(g) >= leastMemory || len(g.Covers) > 0
+		return slices.Contains(best, g) || !scarce && alike || len(g.Covers) > 0
 	})
 }
 
