@@ -19,9 +19,9 @@ const (
 	usualStart    = 30 * time.Second
 	mostStartHarm = 4
 	longestStart  = 30 * time.Minute
-	// An eviction is priced at running an average pod for so many times the node's own wait: by default for 120
-	// minutes, and for 60 where the operator has asked for consolidation.
-	evictionPrice, consolidationEvictionPrice = 12, 6
+	// An eviction is priced at running an average pod for so many times the node's own wait: by default for 100
+	// minutes, and for 50 where the operator has asked for consolidation.
+	evictionPrice, consolidationEvictionPrice = 10, 5
 )
 
 // harm is what evicting the pods costs their owners, where a plain pod counts for one.

@@ -23,7 +23,7 @@ const (
 	// The rise to be ready for is the largest of the window, up to maxWobble of the load, and a share of what the
 	// load has gained over the window before. So nodes are large while the day climbs, and small at its top, where
 	// they are the first to go again.
-	maxWobble, trendShare = 0.025, 0.5
+	maxWobble, trendShare = 0.035, 0.5
 	// MaxRise bounds what one purchase buys ahead, in all zones together.
 	MaxRise = 0.1
 )
