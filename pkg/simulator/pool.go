@@ -12,8 +12,7 @@ import (
 type Pool struct {
 	sim     *Simulator
 	nodes   []*cluster.Node
-	cursors map[cursor]int
-	epoch   int
+	cursors map[cursorKey]cursor
 
 	refusals map[refusalsKey]*refusals
 	// added counts the calls of Add, and additions has that count for each node that it has added.
@@ -23,9 +22,12 @@ type Pool struct {
 	positions map[*cluster.Node]int
 }
 
-// cursor is for a shape, or else for all shapes of one size. Thousands of workloads share a few sizes, and would
+// cursor is how many of the first nodes had no room, once so many of the simulator's freed nodes were accounted for.
+type cursor struct{ position, freed int }
+
+// cursorKey is for a shape, or else for all shapes of one size. Thousands of workloads share a few sizes, and would
 // otherwise each walk past the same full nodes.
-type cursor struct {
+type cursorKey struct {
 	shape            *verdicts
 	milliCPU, memory int64
 }
@@ -70,26 +72,39 @@ func (pool *Pool) positionOf(node *cluster.Node) (int, bool) {
 // Seek returns the index of the first node that may have room, or the pool's length. Calling it
 // before a trial that is likely to be undone keeps what it learns.
 func (p *Placer) Seek(pool *Pool) int {
-	if pool.cursors == nil || pool.epoch != p.sim.epoch {
-		pool.cursors, pool.epoch = map[cursor]int{}, p.sim.epoch
-	}
-	size := cursor{milliCPU: p.class.Requests.MilliCPU, memory: p.class.Requests.Memory}
-	return pool.advance(cursor{shape: p.known}, pool.advance(size, 0, p.mayFit), p.mayHold)
+	size := cursorKey{milliCPU: p.class.Requests.MilliCPU, memory: p.class.Requests.Memory}
+	return pool.advance(cursorKey{shape: p.known}, pool.advance(size, 0, p.mayFit), p.mayHold)
 }
 
 // advance moves a cursor to the first node that has room, which is not before least.
-func (pool *Pool) advance(c cursor, least int, hasRoom func(*cluster.Node) bool) int {
-	cursors, start := pool.cursors, pool.cursors[c]
-	from := max(start, least)
-	i := from
+func (pool *Pool) advance(key cursorKey, least int, hasRoom func(*cluster.Node) bool) int {
+	last := pool.cursors[key]
+	i := max(pool.rewound(last), least)
 	for i < len(pool.nodes) && !hasRoom(pool.nodes[i]) {
 		i++
 	}
-	if i > from {
-		cursors[c] = i
-		pool.sim.model.OnUndo(func() { cursors[c] = start })
+	if next := (cursor{i, len(pool.sim.freed)}); next != last && (i > least || last.position > 0) {
+		if pool.cursors == nil {
+			pool.cursors = map[cursorKey]cursor{}
+		}
+		pool.cursors[key] = next
+		pool.sim.model.OnUndo(func() { pool.cursors[key] = last })
 	}
 	return i
+}
+
+// rewound returns a cursor's position, or that of an earlier node which has gained room since.
+func (pool *Pool) rewound(c cursor) int {
+	freed := pool.sim.freed[c.freed:]
+	if len(freed) >= c.position {
+		return 0 // Starting again is less work.
+	}
+	for _, node := range freed {
+		if position, ok := pool.positionOf(node); ok {
+			c.position = min(c.position, position)
+		}
+	}
+	return c.position
 }
 
 func (p *Placer) mayFit(node *cluster.Node) bool { return node.MayFit(p.class.Shape) && node.Open() }

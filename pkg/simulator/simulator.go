@@ -31,8 +31,8 @@ type Simulator struct {
 	placers map[*cluster.Class]*Placer
 	// used counts the shapes that this trial has asked about, and minted the pods that it has named.
 	used, minted int
-	// epoch changes when room is freed, which voids the pools' cursors.
-	epoch, epochs int
+	// freed lists the nodes that have gained room, which take the pools' cursors back.
+	freed []*cluster.Node
 	// releases counts the reservations of volumes and devices that were undone, and verdicts is for Work.
 	releases, verdicts int
 	// staticVolumes says, for the present trial, which StorageClasses have volumes that wait for a claim.
@@ -106,26 +106,24 @@ type Placement struct {
 // Lift takes placed pods off their node again. Volumes and devices that they reserved stay taken.
 func (s *Simulator) Lift(p Placement) {
 	s.model.Place(p.Node, p.Class, -p.Count)
-	s.rewind()
+	s.rewind(p.Node)
 }
 
 // Evict takes a real pod off its node, and lets searches find its room. Its volumes and devices stay taken.
 func (s *Simulator) Evict(node *cluster.Node, pod *cluster.Pod) {
 	s.model.Evict(node, pod)
-	s.rewind()
+	s.rewind(node)
 }
 
 // Reopen lets searches back onto a closed node.
 func (s *Simulator) Reopen(node *cluster.Node) {
 	s.model.SetClosed(node, false)
-	s.rewind()
+	s.rewind(node)
 }
 
-func (s *Simulator) rewind() {
-	previous := s.epoch
-	s.epochs++
-	s.epoch = s.epochs
-	s.model.OnUndo(func() { s.epoch = previous })
+func (s *Simulator) rewind(node *cluster.Node) {
+	s.freed = append(s.freed, node)
+	s.model.OnUndo(func() { s.freed = s.freed[:len(s.freed)-1] })
 }
 
 // Schedule returns the real node that the pod's scheduler would choose, passing over those that
