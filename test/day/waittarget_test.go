@@ -50,7 +50,9 @@ func BenchmarkWaitTarget(b *testing.B) {
 		best := slices.MinFunc(pools, func(a, b *replay.Result) int { return cmp.Compare(a.Cost, b.Cost) })
 		ratio := (learned.Cost - none.Cost) / (best.Cost - none.Cost)
 		fmt.Printf("seed %d: met %t, for %.2f of what %s add\n", seed, *learned.Met, ratio, best.Policy)
-		logs += math.Log(ratio)
+		// Room can cost nothing, or even lower the bill, which no geometric mean can take in.
+		const leastRatio = 0.1
+		logs += math.Log(max(ratio, leastRatio))
 	}
 	b.ReportMetric(math.Exp(logs/float64(*seeds)), "of-pause-pods")
 }
