@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"headroom.dev/headroom/apis/headroom/v1alpha1"
 	"headroom.dev/headroom/pkg/nodestate"
 	"headroom.dev/headroom/pkg/plan"
 	"headroom.dev/headroom/test/world"
@@ -129,6 +130,27 @@ func TestSwapsDoNotStarveIfEveryPassIsInterrupted(t *testing.T) {
 	yieldEvery(w, 1)
 	if p := firstRemoval(t, w); !slices.ContainsFunc(p.Removals, func(r plan.Removal) bool { return r.Cause == plan.CauseReplaced }) {
 		t.Errorf("removals = %v, want a replacement", p.Removals)
+	}
+}
+
+func TestSteeringDoesNotStarveIfEveryPassIsInterrupted(t *testing.T) {
+	for _, replace := range []bool{false, true} {
+		t.Run(fmt.Sprint("replace ", replace), func(t *testing.T) {
+			w := world.New(t)
+			w.Settings.Consolidation.Delete, w.Settings.Consolidation.Replace = replace, replace
+			// Swaps of pods that no taint steers are searched for one after another, until the search is cut short.
+			w.Group("dear", node8, 40, 40).Price = 4
+			w.Group("cheap", node8, 0, 40)
+			for i := range 40 {
+				w.Pods(1, pod(fmt.Sprint("app", i), "7500m").Tolerating(v1alpha1.AvoidTaint).On(fmt.Sprint("dear-", i)))
+			}
+			w.Group("a", node4, 2, 2).Price = 0.01
+			w.Pods(1, pod("job", "3").OwnedBy("Job", "job").On("a-0"))
+			w.Pods(1, pod("api", "3").On("a-1"))
+			yieldEvery(w, 1)
+			p, _ := finishRound(t, w)
+			wantEqual(t, "the Job's node is steered", slices.Contains(p.Avoided, "a-0"), true)
+		})
 	}
 }
 

@@ -114,6 +114,9 @@ func (s *shrinker) suspendRound(stuck []*candidate) {
 	s.WakeAt(s.Now.Add(1))
 }
 
+// suspended reports whether the round goes on in the next pass. One whose search for swaps was cut short has ended.
+func (s *shrinker) suspended() bool { return s.result.Round.Examined != nil }
+
 func insertNames(names sets.Set[string], nodes []*trial.Node) {
 	for _, n := range nodes {
 		names.Insert(n.Name)
@@ -130,7 +133,7 @@ const (
 
 // pause has the passes after a costly round leave scale-down out.
 func (s *shrinker) pause() {
-	if s.Work > freeWork && s.result.Round.Examined == nil {
+	if s.Work > freeWork && !s.suspended() {
 		s.result.Next = s.Now.Add(min(time.Duration(s.Work)*pausePerWork, maxPause))
 	}
 }

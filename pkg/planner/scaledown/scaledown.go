@@ -95,7 +95,7 @@ func Run(buyer scaleup.Buyer, allocation allocate.Result) Result {
 	} else {
 		s.keepSteering(slices.Concat(candidates, busy))
 	}
-	s.result.Moved, s.result.Repeated = s.recordMoves(), s.round.paused || s.round.interrupted
+	s.result.Moved, s.result.Repeated = s.recordMoves(), s.round.paused || s.suspended()
 	s.forgetSteered()
 	s.reportRenewals()
 	s.steerDue()

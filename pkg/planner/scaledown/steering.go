@@ -30,7 +30,7 @@ func (s *shrinker) steer(candidates []*candidate) {
 	if !s.Settings.ScaleDown.Steering {
 		return
 	}
-	if s.round.interrupted {
+	if s.suspended() {
 		s.keepSteering(candidates)
 		return
 	}
