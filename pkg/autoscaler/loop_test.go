@@ -6,7 +6,9 @@ import (
 	"testing"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	nodev1 "k8s.io/api/node/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/utils/ptr"
@@ -15,6 +17,7 @@ import (
 	"headroom.dev/headroom/apis/headroom/v1alpha1"
 	"headroom.dev/headroom/test/builders"
 	"headroom.dev/headroom/test/sandbox"
+	"headroom.dev/headroom/test/sandbox/cloud"
 	"headroom.dev/headroom/test/sandbox/sandboxtest"
 )
 
@@ -38,6 +41,8 @@ func TestLoop(t *testing.T) {
 		"standby":      standbyWritesNothingAndMissesNothing,
 		"rival":        onlyARealRivalStopsHeadroom,
 		"priority":     schedulerIsToldTheMaxHoldPriority,
+		"admitted":     unseenDaemonsCountAsAdmitted,
+		"strategy":     editedWorkloadStartsAPass,
 	})
 }
 
@@ -49,15 +54,48 @@ func idleLoopDoesNotPlan(r *rig) {
 	r.Create(node)
 	defer r.Delete(node)
 	r.group(sandbox.Group{})
-	var passes int64
+	r.awaitRest(func() { r.touchNode(node) })
+}
+
+// awaitRest returns the number of passes once it has stopped rising, whatever is done meanwhile.
+func (r *rig) awaitRest(meanwhile func()) (passes int64) {
 	var since time.Time
-	r.Eventually("two seconds of node heartbeats without a pass", func() error {
-		r.touchNode(node)
+	r.Eventually("two seconds without a pass", func() error {
+		meanwhile()
 		if now := r.passes.Load(); now != passes {
 			passes, since = now, time.Now()
 		}
 		return sandboxtest.Equal(time.Since(since) > 2*time.Second, true)
 	})
+	return passes
+}
+
+func unseenDaemonsCountAsAdmitted(r *rig) {
+	// Only the default request and the overhead together leave too little of four CPUs.
+	r.Apply(`{apiVersion: v1, kind: LimitRange, metadata: {name: defaults}, spec: {limits: [{type: Container, defaultRequest: {cpu: 600m}}]}}`)
+	runtime := &nodev1.RuntimeClass{ObjectMeta: metav1.ObjectMeta{Name: r.name}, Handler: "kata", Overhead: &nodev1.Overhead{PodFixed: builders.Resources("cpu", "600m")}}
+	r.Create(runtime)
+	defer r.Delete(runtime)
+	r.Apply(`{apiVersion: apps/v1, kind: DaemonSet, metadata: {name: agent}, spec: {selector: {matchLabels: {app: agent}}, template: {metadata: {labels: {app: agent}},
+  spec: {runtimeClassName: admitted, nodeSelector: {rig: admitted}, containers: [{name: agent, image: agent}]}}}}`)
+	// A new loop has listed all of these before its first pass.
+	r.stop()
+	r.start()
+	small := r.group(sandbox.Group{Name: "-small", Annotations: map[string]string{v1alpha1.PriceAnnotation: "1"}})
+	large := r.group(sandbox.Group{Name: "-large", Type: cloud.D8s, Annotations: map[string]string{v1alpha1.PriceAnnotation: "2"}})
+	r.demand("spare", v1alpha1.ModeSpare, 1)
+	r.WaitResizes(large, large+" 0->1")
+	r.WaitResizes(small)
+}
+
+func editedWorkloadStartsAPass(r *rig) {
+	r.Apply(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: single}, spec: {strategy: {type: Recreate}, selector: {matchLabels: {app: single}},
+  template: {metadata: {labels: {app: single}}, spec: {containers: [{name: app, image: app}]}}}}`)
+	r.group(sandbox.Group{})
+	passes := r.awaitRest(func() {})
+	deployment := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: r.Namespace, Name: "single"}}
+	r.Update(deployment, func() { deployment.Spec.Strategy.Type = appsv1.RollingUpdateDeploymentStrategyType })
+	r.Eventually("a pass", func() error { return sandboxtest.Equal(r.passes.Load() > passes, true) })
 }
 
 func staleCacheBuysNothingTwice(r *rig) {

@@ -6,6 +6,8 @@ import (
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
+	nodev1 "k8s.io/api/node/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
@@ -94,6 +96,9 @@ func (l *loop) takeOver(ctx context.Context) error {
 	if err := l.startEffects(ctx, l.client); err != nil {
 		return err
 	}
+	if err := l.owners.OnSpecChange(ctx, l.changed); err != nil {
+		return err
+	}
 	l.freshness.Store(l.caches)
 	return nil
 }
@@ -125,6 +130,9 @@ func (l *loop) watchTheRest(ctx context.Context) {
 		watch.Kind{GroupKind: stockKind, Versions: []string{config.StockKind.Version}, Name: configName},
 		watch.Kind{GroupKind: quotaKind, Versions: []string{"v1beta1", "v1alpha1"}},
 		watch.Kind{GroupKind: schema.GroupKind{Kind: "ConfigMap"}, Versions: []string{"v1"}, Namespace: l.namespace, Name: config.PrioritiesName},
+		watch.Kind{GroupKind: schema.GroupKind{Kind: "LimitRange"}, Versions: []string{"v1"}},
+		watch.Kind{GroupKind: schema.GroupKind{Group: schedulingv1.GroupName, Kind: "PriorityClass"}, Versions: []string{"v1"}},
+		watch.Kind{GroupKind: schema.GroupKind{Group: nodev1.GroupName, Kind: "RuntimeClass"}, Versions: []string{"v1"}},
 	)
 }
 

@@ -7,9 +7,14 @@ import (
 	"maps"
 	"slices"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	nodev1 "k8s.io/api/node/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"headroom.dev/headroom/apis/headroom/v1alpha1"
 	"headroom.dev/headroom/pkg/cluster"
@@ -24,24 +29,33 @@ type Builder struct {
 	Groups *nodegroup.Builder
 	Fleets *fleet.Fleets
 	// Offline is as in nodegroup.Input.
-	Offline bool
-	budgets map[string]*policyv1.PodDisruptionBudget
+	Offline    bool
+	budgets    map[string]*policyv1.PodDisruptionBudget
+	daemonSets daemonSets
 }
 
 // NewBuilder returns a Builder for the groups of the given APIs.
 func NewBuilder(apis ...nodegroup.API) *Builder {
 	groups := nodegroup.NewBuilder(apis...)
-	return &Builder{Model: cluster.New(), Groups: groups, Fleets: fleet.New(groups), budgets: map[string]*policyv1.PodDisruptionBudget{}}
+	return &Builder{
+		Model: cluster.New(), Groups: groups, Fleets: fleet.New(groups), budgets: map[string]*policyv1.PodDisruptionBudget{},
+		daemonSets: daemonSets{written: map[types.NamespacedName]*appsv1.DaemonSet{}, rules: map[ruleKey]runtime.Object{}},
+	}
 }
 
 // Observe takes in a change, and reports whether a plan could depend on it.
 func (b *Builder) Observe(object runtime.Object, deleted bool) (changed bool) {
-	if budget, ok := object.(*policyv1.PodDisruptionBudget); ok {
-		key := budget.Namespace + " " + budget.Name
-		if b.budgets[key] = budget; deleted {
+	switch o := object.(type) {
+	case *policyv1.PodDisruptionBudget:
+		key := o.Namespace + " " + o.Name
+		if b.budgets[key] = o; deleted {
 			delete(b.budgets, key)
 		}
 		return true
+	case *appsv1.DaemonSet:
+		return b.observeDaemonSet(o, deleted)
+	case *corev1.LimitRange, *schedulingv1.PriorityClass, *nodev1.RuntimeClass:
+		return b.observeRule(o.(client.Object), deleted)
 	}
 	if deleted {
 		changed = b.Model.Delete(object) || b.Fleets.Delete(object)
@@ -60,6 +74,7 @@ func (b *Builder) Build(in *plan.Input, stored []*v1alpha1.NodeGroup) *nodegroup
 		learned[nodegroup.ID(object.Spec.Group)] = object.Status.Learned
 		templates[nodegroup.ID(object.Spec.Group)] = object.Status.Templates
 	}
+	b.admitDaemonSets()
 	built := b.Fleets.Build(nodegroup.Input{Now: in.Now, Settings: in.Settings, Pods: b.podsOn, Learned: learned, Templates: templates, Offline: b.Offline})
 	in.Groups, in.NoScaleUp, in.NoScaleDown = built.Groups, built.Unhealthy, cmp.Or(built.Unhealthy, built.Updating)
 	in.Commitments = b.Fleets.Commitments()

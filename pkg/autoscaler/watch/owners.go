@@ -1,6 +1,8 @@
 package watch
 
 import (
+	"context"
+
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -34,6 +36,24 @@ func SharedWorkloads(factory informers.SharedInformerFactory) map[schema.GroupKi
 		{Group: batchv1.GroupName, Kind: "Job"}:        factory.Batch().V1().Jobs().Informer(),
 		{Kind: "ReplicationController"}:                factory.Core().V1().ReplicationControllers().Informer(),
 	}
+}
+
+// OnSpecChange calls changed for each edit of a controller's spec, until the context ends. A new strategy can free a
+// node though no pod has changed.
+func (c *Owners) OnSpecChange(ctx context.Context, changed func()) error {
+	handler := cache.ResourceEventHandlerFuncs{UpdateFunc: func(old, current any) {
+		if old.(metav1.Object).GetGeneration() != current.(metav1.Object).GetGeneration() {
+			changed()
+		}
+	}}
+	for _, informer := range c.Informers {
+		registration, err := informer.AddEventHandler(handler)
+		if err != nil {
+			return err
+		}
+		context.AfterFunc(ctx, func() { _ = informer.RemoveEventHandler(registration) }) // It fails only for a foreign registration.
+	}
+	return nil
 }
 
 // find returns the object that a reference names, or nil, and whether its kind is cached at all.
