@@ -8,6 +8,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	utilfeature "k8s.io/apiserver/pkg/util/feature"
+	featuregatetesting "k8s.io/component-base/featuregate/testing"
+	"k8s.io/kubernetes/pkg/features"
 
 	"headroom.dev/headroom/pkg/cluster"
 	"headroom.dev/headroom/pkg/simulator"
@@ -22,6 +25,15 @@ func TestVerdictsMatchTheFramework(t *testing.T) {
 	if testing.Short() {
 		seeds = 20
 	}
+	compareVerdicts(t, seeds)
+}
+
+func TestVerdictsMatchTheFrameworkWithItsFastPathForHostnames(t *testing.T) {
+	featuregatetesting.SetFeatureGateDuringTest(t, utilfeature.DefaultFeatureGate, features.InterPodAffinityHostnameFastPath, true)
+	compareVerdicts(t, 30)
+}
+
+func compareVerdicts(t *testing.T, seeds int) {
 	var accepted, rejected int
 	for seed := range uint64(seeds) {
 		t.Run(fmt.Sprint("seed", seed), func(t *testing.T) {

@@ -119,8 +119,11 @@ func (o *Oracle) Accepting(ctx context.Context, pod *corev1.Pod, virtual bool) m
 	if !status.IsSuccess() {
 		return accepting
 	}
-	// PreFilter has counted labels and terms by now. Filter reads resources and ports from the node.
+	// PreFilter has counted labels and terms by now. Filter reads resources and ports from the node, and with the
+	// fast path for hostnames those too.
 	for _, pod := range faceless {
+		pod = pod.DeepCopy()
+		pod.Namespace, pod.Labels, pod.Spec.Affinity = "", nil, nil
 		info, _ := snapshot.Get(pod.Spec.NodeName)
 		podInfo, _ := framework.NewPodInfo(pod)
 		info.AddPodInfo(podInfo)
