@@ -14,7 +14,6 @@ import (
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"headroom.dev/headroom/apis/headroom/v1alpha1"
 	"headroom.dev/headroom/pkg/cluster"
@@ -55,7 +54,7 @@ func (b *Builder) Observe(object runtime.Object, deleted bool) (changed bool) {
 	case *appsv1.DaemonSet:
 		return b.observeDaemonSet(o, deleted)
 	case *corev1.LimitRange, *schedulingv1.PriorityClass, *nodev1.RuntimeClass:
-		return b.observeRule(o.(client.Object), deleted)
+		return b.observeRule(o, deleted)
 	}
 	if deleted {
 		changed = b.Model.Delete(object) || b.Fleets.Delete(object)

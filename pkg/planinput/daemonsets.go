@@ -7,9 +7,9 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"headroom.dev/headroom/pkg/demand"
 )
@@ -28,8 +28,12 @@ type ruleKey struct {
 	name types.NamespacedName
 }
 
-func (b *Builder) observeRule(rule client.Object, deleted bool) (changed bool) {
-	key := ruleKey{reflect.TypeOf(rule), client.ObjectKeyFromObject(rule)}
+func nameOf(object metav1.Object) types.NamespacedName {
+	return types.NamespacedName{Namespace: object.GetNamespace(), Name: object.GetName()}
+}
+
+func (b *Builder) observeRule(rule runtime.Object, deleted bool) (changed bool) {
+	key := ruleKey{reflect.TypeOf(rule), nameOf(rule.(metav1.Object))}
 	if b.daemonSets.rules[key] = rule; deleted {
 		delete(b.daemonSets.rules, key)
 	}
@@ -39,10 +43,10 @@ func (b *Builder) observeRule(rule client.Object, deleted bool) (changed bool) {
 
 func (b *Builder) observeDaemonSet(ds *appsv1.DaemonSet, deleted bool) (changed bool) {
 	if deleted {
-		delete(b.daemonSets.written, client.ObjectKeyFromObject(ds))
+		delete(b.daemonSets.written, nameOf(ds))
 		return b.Groups.Delete(ds)
 	}
-	b.daemonSets.written[client.ObjectKeyFromObject(ds)] = ds
+	b.daemonSets.written[nameOf(ds)] = ds
 	return b.daemonSets.admission == nil || b.Groups.Set(b.daemonSets.admitted(ds))
 }
 
