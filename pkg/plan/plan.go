@@ -97,6 +97,8 @@ type Round struct {
 	Examined map[string]bool
 	// Closed are those found unneeded, and the nodes that their pods would go to.
 	Closed sets.Set[string]
+	// Leftover is the room that those destinations have left, less the load of the nodes that were given credit for it.
+	Leftover Size
 	Work   int
 	// Wake is when the first of their timers ends.
 	Wake time.Time

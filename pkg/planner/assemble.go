@@ -49,6 +49,10 @@ func (s *reporter) surplus(g *trial.Group) int {
 	if s.NoScaleDown != nil || g.NoScaleDown != nil || g.Added > 0 {
 		return 0
 	}
+	// After a restart nothing says which machines the rest of a swap is waiting for, and they would be bought again.
+	if len(s.Memory.Swap.Queued)+len(s.Memory.Swap.Steered) == 0 && slices.ContainsFunc(s.Leaving, func(l plan.Leaving) bool { return l.Replace && l.Drain }) {
+		return 0
+	}
 	unwanted := lists.Filter(g.Coming, func(n *trial.Node) bool { return n.Empty() && !n.Awaited })
 	return min(len(unwanted), g.Ordered, g.Removable)
 }

@@ -81,6 +81,47 @@ func TestSteeringEmptiesANodeThatAJobPins(t *testing.T) {
 	wantRemovals(t, p)
 }
 
+func TestANodeThatAJobKeepsLeavesAnotherTheRoomAboveTheMinimum(t *testing.T) {
+	w := world.New(t)
+	whileChanging(w)
+	g := w.Group("a", node4, 3, 5)
+	g.Min = 2
+	w.Pods(1, pod("job", "200m").OwnedBy("Job", "job").On("a-0"))
+	w.Pods(1, pod("web", "500m").On("a-1"))
+	w.Pods(5, pod("api", "500m").On("a-2"))
+	churn(w, 3*time.Hour, func(*plan.Plan) {})
+	wantEqual(t, "nodes", g.Replicas, 2)
+}
+
+func TestSteeringLeavesOpenTheOnlyRoomInAZoneOfASoftSpread(t *testing.T) {
+	w, web := world.New(t), pod("web", "200m").Spread(zone, 1, soft)
+	w.Group("a", builders.Node("16", "64Gi").Zone("a"), 1, 5)
+	w.Group("b", node4.Zone("b"), 2, 5)
+	w.Pods(2, web.Named("in-a").On("a-0"))
+	w.Pods(1, pod("large", "9").On("a-0"))
+	w.Pods(2, web.Named("in-b").On("b-0"))
+	w.Pods(1, pod("fill", "3600m").On("b-0"))
+	w.Pods(1, pod("api", "2100m").On("b-1"))
+	p := w.Plan()
+	wantSteered(t, p, "", 1)
+	w.Shrink(p)
+	w.Pods(12, web.Named("new"))
+	w.Schedule()
+	wantEqual(t, "new pods in zone b", w.Model.Node("b-1").MovableCount()-1, 6)
+}
+
+func TestPodsThatNameTheirHostsDoNotUseUpTheTurns(t *testing.T) {
+	w := threeBusyNodes(t, pod("web", "500m"))
+	for _, group := range []string{"x", "y", "z"} {
+		w.Group(group, node4.Taint("db"), 8, 8)
+		for i := range 8 {
+			name := fmt.Sprint(group, "-", i)
+			w.Pods(1, pod("db", "1500m").Named(name).OwnedBy("StatefulSet", "db").Selecting(hostname, name).Tolerating("db").On(name))
+		}
+	}
+	wantSteered(t, w.Plan(), "a-2", 5)
+}
+
 func TestDeletionCostsKeepASpreadOverZones(t *testing.T) {
 	w := world.New(t)
 	web := pod("web", "100m").Spread(corev1.LabelTopologyZone, 1)
@@ -238,6 +279,20 @@ func TestNoPodIsMovedForCostMoreThanTwiceADay(t *testing.T) {
 	wantEqual(t, "evictions", fmt.Sprint(evictions), "[2 2 0]")
 	wantKept(t, w.Plan(), "cheaper1-0", plan.KeptMovedTwice)
 	wantEqual(t, "evictions a day later", run(w, 26*time.Hour, func(*plan.Plan) {}).evictions, 2)
+}
+
+func TestAMoveCountsAcrossARestartWhileThePodShutsDown(t *testing.T) {
+	w, member := world.New(t), pod("zookeeper", "1").OwnedBy("StatefulSet", "zookeeper")
+	w.Group("a", node4, 2, 5).Min = 2
+	old := w.Pods(1, member.On("a-0"))[0].DeepCopy()
+	old.DeletionTimestamp = &metav1.Time{Time: w.Now.Add(time.Minute)}
+	w.Add(old)
+	w.Leaving = []plan.Leaving{plan.CauseUnderutilized.Leaving("a-0", true)}
+	w.Plan()
+	w.Now = w.Now.Add(time.Minute)
+	w.Model.Delete(old)
+	successor := w.Pods(1, member.Named("again").Created(w.Now).On("a-1"))[0]
+	wantEqual(t, "last move", w.Plan().Memory.Moves.Moved[successor.UID].Last, w.Now)
 }
 
 func TestASwapWaitsForRoomThatIsOnItsWay(t *testing.T) {

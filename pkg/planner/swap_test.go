@@ -242,6 +242,26 @@ func TestASwapKeepsAllItsMachinesAcrossARestart(t *testing.T) {
 	wantEqual(t, "history", run(w, time.Hour, func(*plan.Plan) {}), history{removed: 3, evictions: 6})
 }
 
+func TestARestartInMidDrainCancelsNoMachineOfASwap(t *testing.T) {
+	w := replacing(t)
+	w.Group("a", node4, 4, 30).Price = 1
+	w.Group("b", node8, 0, 30).Price = 1.2
+	w.Group("c", builders.Node("2", "8Gi"), 0, 30).Price = 0.35
+	for i, cpu := range []string{"1396m", "1677m", "1016m", "1044m"} {
+		w.Pods([]int{2, 1, 2, 2}[i], pod(fmt.Sprint("app", i), cpu).On(fmt.Sprint("a-", i)))
+	}
+	w.Now = w.Step().Wake
+	p := w.Step()
+	wantScaleUps(t, p, "b 0->1, c 0->1")
+	w.Shrink(p)
+	w.Restart()
+	for range 2 {
+		w.Now = w.Now.Add(10 * time.Second)
+		wantEqual(t, "groups with machines to cancel", len(w.Step().Surplus), 0)
+	}
+	wantEqual(t, "machines bought afterwards", run(w, time.Hour, func(*plan.Plan) {}).bought, 0)
+}
+
 func TestASwapWaitsForTheLastDrainsPodsToTurnReady(t *testing.T) {
 	for wait, queued := range map[time.Duration]int{14 * time.Minute: 3, 15 * time.Minute: 0} {
 		w := twoForFour(t)

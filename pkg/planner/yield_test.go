@@ -197,3 +197,54 @@ func TestAnInterruptedPassKeepsTheDeletionCostsThatStillHold(t *testing.T) {
 		})
 	}
 }
+
+// endOfRound plans until a pass has finished a round, and writes its marks.
+func endOfRound(w *world.World) *plan.Plan {
+	for {
+		if p := w.Plan(); p.Memory.Round.Examined == nil {
+			w.Shrink(p)
+			return p
+		}
+	}
+}
+
+func TestInterruptedRoundsGiveBackNodesThatAreNeededAgain(t *testing.T) {
+	for _, c := range []struct {
+		consolidate           bool
+		more, steps, unneeded int
+	}{{false, 2, 7, 50}, {true, 5, 7, 12}, {true, 5, 40, 12}} {
+		w := hundredNodes(t)
+		w.Settings.Consolidation.Delete = c.consolidate
+		w.Shrink(w.Plan())
+		for i := range 100 {
+			w.Pods(c.more, pod(fmt.Sprint("more", i), "500m").On(fmt.Sprint("a-", i)))
+		}
+		yieldEvery(w, c.steps)
+		w.Now = w.Now.Add(time.Minute)
+		p := endOfRound(w)
+		wantEqual(t, fmt.Sprintf("timers and taints with %+v", c), [2]int{len(p.UnneededSince), len(p.Avoided)}, [2]int{c.unneeded, c.unneeded})
+	}
+}
+
+func TestAnInterruptedRoundKeepsTheTaintOfABusyNode(t *testing.T) {
+	w := world.New(t)
+	w.Group("a", node4, 3, 5)
+	w.Group("big", node8, 1, 1).Min = 1
+	w.Pods(1, pod("one", "100m").On("a-0"))
+	w.Pods(1, pod("two", "100m").On("a-1"))
+	w.Pods(5, pod("busy", "500m").On("a-2"))
+	w.Pods(1, pod("fixed", "5200m").On("big-0"))
+	wantSteered(t, endOfRound(w), "a-0 a-1 a-2", 7)
+	yieldEvery(w, 1)
+	wantSteered(t, endOfRound(w), "a-0 a-1 a-2", 0)
+}
+
+func TestAnInterruptedPassAfterARestartKeepsTheMarks(t *testing.T) {
+	w := hundredNodes(t)
+	first := endOfRound(w)
+	w.Restart()
+	yieldEvery(w, 7)
+	p := w.Plan()
+	wantEqual(t, "tainted nodes", fmt.Sprint(p.Avoided), fmt.Sprint(first.Avoided))
+	wantEqual(t, "a cost comes off", slices.ContainsFunc(p.DeletionCosts, func(c plan.DeletionCost) bool { return c.Cost == "" }), false)
+}

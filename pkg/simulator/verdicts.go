@@ -80,7 +80,7 @@ func (s *Simulator) newVerdicts(shape *cluster.Shape) *verdicts {
 	if v.profile == nil {
 		v.profile = s.fallback
 	}
-	v.byName = v.profile.addsAffinity || selectsByName(shape.Spec)
+	v.byName = v.profile.addsAffinity || SelectsByName(shape.Spec)
 
 	pod := &corev1.Pod{Spec: *shape.Spec}
 	pod.Spec.Volumes, pod.Spec.ResourceClaims, pod.Spec.TopologySpreadConstraints = nil, nil, nil
@@ -119,7 +119,8 @@ func (s *Simulator) needsDevices(shape *cluster.Shape) bool {
 	return false
 }
 
-func selectsByName(spec *corev1.PodSpec) bool {
+// SelectsByName reports whether a pod requires something of a node's name or hostname.
+func SelectsByName(spec *corev1.PodSpec) bool {
 	if _, ok := spec.NodeSelector[corev1.LabelHostname]; ok {
 		return true
 	}

@@ -112,6 +112,11 @@ func (s *shrinker) needed(n *trial.Node) (reason, message string) {
 	if slices.ContainsFunc(n.Placements, func(p *trial.Placement) bool { return p.Live() && p.Batch.Holder == nil }) {
 		return plan.KeptDestination, isDestination
 	}
+	return s.keptAnyway(n)
+}
+
+// keptAnyway says why a node would stay even if it were empty.
+func (s *shrinker) keptAnyway(n *trial.Node) (reason, message string) {
 	if n.Group.AtMinimum() {
 		return plan.KeptGroupMinimum, fmt.Sprintf("its group would fall below its minimum of %d", n.Group.Min)
 	}

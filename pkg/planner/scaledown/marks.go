@@ -22,29 +22,44 @@ func (s *shrinker) markSteered() {
 	mayTake := func(second bool) func(string) bool {
 		return func(name string) bool { return s.result.Resting[plan.Steered{Node: name, Second: second}].IsZero() }
 	}
-	s.result.Unneeded = lists.Filter(s.result.Unneeded, mayTake(true))
+	s.result.Unneeded = lists.Filter(s.result.Unneeded, func(name string) bool { return mayTake(true)(name) || slices.Contains(s.Memory.Unneeded, name) })
 	s.result.Roomy = lists.Filter(s.holdingSpareRoom(), mayTake(false))
 	preferences := sync.OnceValue(s.preferences)
-	taintable := func(names []string, second bool) []string {
+	taint := func(names []string, second bool) []string {
 		// Preferences take long to read in a large cluster. A pass that does not finish a round gives no new taint.
 		if s.result.Repeated || len(names) == 0 {
-			return lists.Filter(names, func(name string) bool {
+			names = lists.Filter(names, func(name string) bool {
 				return slices.Contains(s.Memory.Steered, plan.Steered{Node: name, Second: second})
 			})
+		} else {
+			names = s.taintable(names, preferences())
 		}
-		return s.taintable(names, preferences())
+		for _, name := range names {
+			s.result.Steered = append(s.result.Steered, plan.Steered{Node: name, Second: second})
+		}
+		return names
 	}
-	first := taintable(s.result.Roomy, false)
-	second := taintable(lists.Filter(lists.Filter(first, s.holdsMuchSpareRoom), mayTake(true)), true)
-	for _, name := range slices.Concat(s.result.Unneeded, first) {
-		s.result.Steered = append(s.result.Steered, plan.Steered{Node: name})
-	}
-	for _, name := range slices.Concat(s.result.Unneeded, second) {
-		s.result.Steered = append(s.result.Steered, plan.Steered{Node: name, Second: true})
+	first := taint(slices.Concat(lists.Filter(s.result.Unneeded, mayTake(true)), s.result.Roomy), false)
+	taint(lists.Filter(first, func(name string) bool {
+		return slices.Contains(s.result.Unneeded, name) || s.holdsMuchSpareRoom(name) && mayTake(true)(name)
+	}), true)
+	s.restGivenBack()
+}
+
+func (s *shrinker) restGivenBack() {
+	stays := func(name string) bool {
+		n := s.Node(name)
+		return n != nil && n.IsReady() && !n.Removed
 	}
 	for _, step := range s.Memory.Steered {
-		if n := s.Node(step.Node); n != nil && n.IsReady() && !n.Removed && !slices.Contains(s.result.Steered, step) {
+		if stays(step.Node) && !slices.Contains(s.result.Steered, step) {
 			s.rest(step)
+		}
+	}
+	// An unneeded node that had no taint has had its pods marked all the same.
+	for _, name := range s.Memory.Unneeded {
+		if stays(name) && !slices.Contains(s.result.Unneeded, name) && !slices.Contains(s.result.Steered, plan.Steered{Node: name, Second: true}) {
+			s.rest(plan.Steered{Node: name, Second: true})
 		}
 	}
 }

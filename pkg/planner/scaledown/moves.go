@@ -78,8 +78,11 @@ func (s *shrinker) recordMoves() plan.Moves {
 		if n == nil || !leaving.Drain || leaving.Renewal {
 			continue
 		}
-		for _, pod := range s.evictions(n) {
-			if !known.Has(pod.UID) && metav1.GetControllerOfNoCopy(pod) != nil {
+		for _, pod := range n.Bound() {
+			owner := metav1.GetControllerOfNoCopy(pod)
+			// The last leader may have evicted a pod whose successor comes only once it has shut down.
+			recalled := s.Previous == nil && pod.Class.Terminating && owner != nil && owner.Kind == "StatefulSet"
+			if owner != nil && !known.Has(pod.UID) && (s.Model.MustMove(pod) || recalled) {
 				moves.Evicting = append(moves.Evicting, plan.Evicting{Pod: pod.Pod, Since: s.Now})
 			}
 		}

@@ -30,7 +30,7 @@ func (s *shrinker) taintable(names []string, preferences []preference) []string 
 	if len(preferences) == 0 {
 		return names
 	}
-	marked := sets.New(names...).Insert(s.result.Unneeded...)
+	marked := sets.New(names...)
 	plain := s.EmptiestFirst(func(n *trial.Node) bool { return !n.Removed && !marked.Has(n.Name) })
 	domains, tainted := map[string]sets.Set[string]{}, slices.Clone(names)
 	for _, p := range preferences {

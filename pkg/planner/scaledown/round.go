@@ -6,8 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/sets"
-
 	"headroom.dev/headroom/pkg/plan"
 	"headroom.dev/headroom/pkg/planner/trial"
 )
@@ -25,7 +23,7 @@ type round struct {
 	yield func() bool
 	// paused is true if the pass takes no step at all.
 	interrupted, paused bool
-	// examined is as in types.Round, and is kept only while the pass may be interrupted. moves are the pods of the nodes found unneeded.
+	// examined is as in plan.Round, and is kept only while the pass may be interrupted. moves are the pods of the nodes found unneeded.
 	examined map[string]bool
 	moves    []*trial.Batch
 }
@@ -76,10 +74,10 @@ func (s *shrinker) examine(c *candidate) (stuck bool) {
 	} else {
 		stuck = !s.tryDelete(c) && lacksRoom(c.kept.Reason)
 	}
-	// Earlier passes have closed whole nodes, so a lack of room is no reason to stop a timer. A swap's is found again.
+	// A swap's timer is found again.
 	_, timed := s.UnneededSince[c.Name]
 	crowdedOut := stuck || c.kept.Reason == plan.KeptDestination
-	if crowdedOut && timed && len(s.round.earlier.Closed) > 0 && !slices.Contains(s.Memory.SwapSearch.Nodes, c.Name) {
+	if crowdedOut && timed && !slices.Contains(s.Memory.SwapSearch.Nodes, c.Name) && s.takeLeftover(c) {
 		s.repeat(c)
 		stuck = false
 	}
@@ -89,13 +87,27 @@ func (s *shrinker) examine(c *candidate) (stuck bool) {
 	return stuck
 }
 
+// takeLeftover reports whether a node may lack room only because earlier passes have closed whole destinations. That
+// is no reason to stop its timer or its steering, for as long as the room left on those would hold its load.
+func (s *shrinker) takeLeftover(c *candidate) bool {
+	earlier, load := &s.round.earlier, loadOn(c.Node.Node)
+	if earlier.Closed.Has(c.Name) {
+		load = load.Plus(trial.FreeOn(c.Node.Node), 1) // Its own room is part of what is left.
+	}
+	if len(earlier.Closed) == 0 || !earlier.Leftover.Holds(load) {
+		return false
+	}
+	earlier.Leftover = earlier.Leftover.Plus(load, -1)
+	return true
+}
+
 func lacksRoom(reason string) bool {
 	return reason == plan.KeptNoPlace || reason == plan.KeptSpareRoom || reason == plan.KeptSpread
 }
 
 // suspendRound records how far the round has come. The stuck nodes keep their timers until its search for swaps.
 func (s *shrinker) suspendRound(stuck []*candidate) {
-	next := plan.Round{Examined: s.round.examined, Closed: s.round.earlier.Closed.Clone(), Work: s.Work, Wake: s.Wake}
+	next := plan.Round{Examined: s.round.examined, Closed: s.round.earlier.Closed.Clone(), Leftover: s.round.earlier.Leftover, Work: s.Work, Wake: s.Wake}
 	for name := range s.round.examined {
 		if _, unneeded := s.result.UnneededSince[name]; unneeded {
 			next.Closed.Insert(name)
@@ -103,7 +115,12 @@ func (s *shrinker) suspendRound(stuck []*candidate) {
 	}
 	maps.Copy(next.Examined, s.round.earlier.Examined)
 	for _, b := range s.round.moves {
-		insertNames(next.Closed, trial.NodesOf(b.Placements))
+		for _, n := range trial.NodesOf(b.Placements) {
+			if !next.Closed.Has(n.Name) {
+				next.Closed.Insert(n.Name)
+				next.Leftover = next.Leftover.Plus(trial.FreeOn(n.Node), 1)
+			}
+		}
 	}
 	for _, c := range stuck {
 		if _, timed := s.UnneededSince[c.Name]; timed && s.Settings.Consolidation.Replace && !c.Removed {
@@ -116,12 +133,6 @@ func (s *shrinker) suspendRound(stuck []*candidate) {
 
 // suspended reports whether the round goes on in the next pass. One whose search for swaps was cut short has ended.
 func (s *shrinker) suspended() bool { return s.result.Round.Examined != nil }
-
-func insertNames(names sets.Set[string], nodes []*trial.Node) {
-	for _, n := range nodes {
-		names.Insert(n.Name)
-	}
-}
 
 // Simulating thousands of drains takes far longer than the rest of a pass, and is never urgent. After
 // more than freeWork, scale-down pauses in proportion, so that passes in between answer new demand at once.

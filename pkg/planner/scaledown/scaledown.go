@@ -75,6 +75,9 @@ func Run(buyer scaleup.Buyer, allocation allocate.Result) Result {
 	if !s.Settings.Consolidation.Replace {
 		s.Memory.SwapSearch = plan.SwapSearch{}
 	}
+	if s.Previous == nil {
+		s.recallSteering()
+	}
 	s.result.SwapSearch = s.Memory.SwapSearch
 	s.result.UnneededSince = map[string]time.Time{}
 	for _, n := range allocation.Reclaimed {

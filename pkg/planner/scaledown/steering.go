@@ -6,12 +6,15 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"headroom.dev/headroom/apis/headroom/v1alpha1"
 	"headroom.dev/headroom/pkg/cluster"
 	"headroom.dev/headroom/pkg/lists"
+	"headroom.dev/headroom/pkg/nodestate"
 	"headroom.dev/headroom/pkg/plan"
 	"headroom.dev/headroom/pkg/planner/drainability"
 	"headroom.dev/headroom/pkg/planner/evacuate"
 	"headroom.dev/headroom/pkg/planner/trial"
+	"headroom.dev/headroom/pkg/simulator"
 )
 
 // A working day replaces most pods anyway. Steering chooses early which nodes should go, and has that turnover
@@ -38,8 +41,9 @@ func (s *shrinker) steer(candidates []*candidate) {
 	defer s.Model.Undo(s.Model.Mark())
 	var others []*candidate
 	for _, c := range candidates {
-		_, unneeded := s.result.UnneededSince[c.Name]
-		if unneeded = unneeded && !c.roomless || c.emptied; unneeded && c.IsReady() && !c.Removed && len(s.result.Unneeded) < maxSteered {
+		_, timed := s.result.UnneededSince[c.Name]
+		unneeded := timed && !c.roomless || c.emptied || s.staysSteered(c)
+		if unneeded && c.IsReady() && !c.Removed && len(s.result.Unneeded) < maxSteered {
 			s.result.Unneeded = append(s.result.Unneeded, c.Name)
 		} else if !unneeded && c.IsReady() && c.Open() && !s.round.earlier.Closed.Has(c.Name) {
 			others = append(others, c)
@@ -51,9 +55,10 @@ func (s *shrinker) steer(candidates []*candidate) {
 		others = lists.Filter(others, func(c *candidate) bool {
 			switch {
 			case failures == maxFailures || ofGroup[c.Group] == maxFailuresPerGroup || len(s.result.Unneeded) == maxSteered || !s.mayEmpty(c):
-			case !last && s.isPinned(c):
+			case !last && (s.isPinned(c) || s.namedByAPod(c)):
 				return true
 			case s.tryEmptying(c):
+				s.CountAsGoing(c.Node)
 				s.result.Unneeded = append(s.result.Unneeded, c.Name)
 			default:
 				failures, ofGroup[c.Group] = failures+1, ofGroup[c.Group]+1
@@ -63,8 +68,22 @@ func (s *shrinker) steer(candidates []*candidate) {
 	}
 }
 
+// staysSteered reports whether a node keeps its marks on the strength of the room that this pass cannot see.
+func (s *shrinker) staysSteered(c *candidate) bool {
+	if len(s.round.earlier.Closed) == 0 || !slices.Contains(s.Memory.Unneeded, c.Name) {
+		return false
+	}
+	if reason, _ := s.keptAnyway(c.Node); reason != "" || c.Awaited || c.Removed || !s.takeLeftover(c) {
+		return false
+	}
+	s.Model.SetClosed(c.Node.Node, true)
+	s.CountAsGoing(c.Node)
+	return true
+}
+
 // steerPastJobs gives a node that only running Jobs keep its turn among those that can be drained. Pods would else be
-// moved onto it, and moved again once the Jobs have ended and left it half empty.
+// moved onto it, and moved again once the Jobs have ended and left it half empty. It still counts towards minimums,
+// so that another node can go meanwhile.
 func (s *shrinker) steerPastJobs(c *candidate) {
 	if s.Settings.ScaleDown.Steering && s.Changing() && c.IsReady() && !c.HoldsRoom() && s.mayEmpty(c) && !s.isPinned(c) {
 		c.emptied = s.tryEmptying(c)
@@ -96,6 +115,11 @@ func (s *shrinker) isPinned(c *candidate) bool {
 	return reason != "" || s.rules.Node(s.Model, c.Node.Node, c.cause.name).Reason != ""
 }
 
+// namedByAPod reports whether a pod selects its host by name, and so most likely has no other.
+func (s *shrinker) namedByAPod(c *candidate) bool {
+	return slices.ContainsFunc(c.Bound(), func(pod *cluster.Pod) bool { return s.Model.MustMove(pod) && simulator.SelectsByName(pod.Class.Spec) })
+}
+
 // mayEmpty is a quick test that most nodes of a full cluster fail.
 func (s *shrinker) mayEmpty(c *candidate) bool {
 	stays := func(pod *cluster.Pod) bool {
@@ -116,8 +140,18 @@ func (s *shrinker) tryEmptying(c *candidate) bool {
 		s.Model.Undo(mark)
 		return false
 	}
-	s.CountAsGoing(c.Node)
 	return true
+}
+
+// recallSteering takes the marks that the last leader left for the last round's choice. They would else all come off
+// in a first pass that is interrupted.
+func (s *shrinker) recallSteering() {
+	for _, n := range s.Registered() {
+		if len(s.Memory.Unneeded) < maxSteered && nodestate.HasTaint(n.Object(), v1alpha1.AvoidTaint) {
+			s.Memory.Unneeded = append(s.Memory.Unneeded, n.Name)
+			s.Memory.Steered = append(s.Memory.Steered, plan.Steered{Node: n.Name}, plan.Steered{Node: n.Name, Second: true})
+		}
+	}
 }
 
 // keepSteering repeats the last round's choice, in a pass that does not finish one.

@@ -56,7 +56,7 @@ func deletionCosts(t *trial.Trial, down scaledown.Result) (writes, chosen []plan
 	}
 	nodes := slices.Concat(down.Unneeded, down.Roomy)
 	// Counting the spreads of hundreds of workloads would be a sixth of the work in a large cluster, where most passes finish no round.
-	if down.Repeated && !s.sampled() {
+	if down.Repeated && !s.sampled() && t.Previous != nil {
 		s.repeat(nodes)
 	} else {
 		s.chooseAll(nodes, len(down.Unneeded))
