@@ -38,6 +38,17 @@ func TestReplayTriesTheClustersWaitTargetBesidePausePods(t *testing.T) {
 	}
 }
 
+func TestReplayJudgesATargetByThePodsThatItCounts(t *testing.T) {
+	batch := "---\n{apiVersion: apps/v1, kind: Deployment, metadata: {name: api, namespace: batch}, spec: {selector: {matchLabels: {app: api}}, " +
+		"template: {metadata: {labels: {app: api}}, spec: {containers: [{name: api, image: api, resources: {requests: {cpu: 2}}}]}}}}\n"
+	target := headroomConfig("waitTarget: {percent: 99, namespaceSelector: {matchExpressions: [{key: kubernetes.io/metadata.name, operator: NotIn, values: [batch]}]}}")
+	for _, result := range replayOf(t, twoPerNode+batch+target, turns(0, 1), "--sweep=", "--target=99") {
+		if result.Pods != 16 {
+			t.Errorf("%s counts %d pods, want the 16 of web", result.Policy, result.Pods)
+		}
+	}
+}
+
 func TestTheClustersWaitTargetNeverLooksAhead(t *testing.T) {
 	learner := writeFile(t, "p.yaml", headroomConfig("waitTarget: {percent: 99, maxCostPercent: 500}"))
 	figures := func(trace, warmUp string) *replay.Result {

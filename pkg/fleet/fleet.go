@@ -68,6 +68,8 @@ type fleet struct {
 	catalog  *catalog.Catalog
 	bases    []*base
 	problems []nodegroup.Block
+	// lowestPrice is that of the cheapest offering.
+	lowestPrice float64
 
 	// selections are cached for as long as the offerings stay the same.
 	selections selections
@@ -185,7 +187,12 @@ func (fl *fleet) reviewBases(built *nodegroup.Result, owned []*nodegroup.Group) 
 		changed = b.review(groups, learned) || changed
 	}
 	if changed {
-		fl.selections, fl.choice = selections{}, choice{}
+		fl.selections, fl.choice, fl.lowestPrice = selections{}, choice{}, 0
+		for _, b := range bases {
+			for _, o := range b.offerings {
+				fl.lowestPrice = min(cmp.Or(fl.lowestPrice, o.price), cmp.Or(o.price, fl.lowestPrice))
+			}
+		}
 	}
 	if len(bases) > 0 {
 		fl.advise()
@@ -260,6 +267,7 @@ func (fl *fleet) reviewGroup(g *nodegroup.Group) {
 		}
 		return
 	}
+	g.FleetsLowestPrice = fl.lowestPrice
 	if paidAs != origin.CapacityType {
 		g.NoScaleUp = &nodegroup.Block{Reason: nodegroup.ReasonRetired, Message: fmt.Sprintf("it was made for %s, and its machines are %s", origin.CapacityType, paidAs)}
 	}

@@ -83,6 +83,16 @@ func TestAGroupIsTheSameOnceItExists(t *testing.T) {
 	r.expect("the cost", status.CostPerHour, fmt.Sprintf("%.6g", cost))
 }
 
+func TestAGroupTellsOfTheCheapestMachineThatItsFleetMayBuy(t *testing.T) {
+	r := newRig(t, []v1alpha1.InstanceType{instanceType("m.2", 2, 8, 0.1), instanceType("m.8", 8, 32, 0.4), instanceType("m.16", 16, 64, 0.8)})
+	r.fleet(`requirements: [{key: headroom.dev/instance-cpu, operator: Gt, values: ["4"]}]`)
+	r.pods(1, builders.Pod("web", "12", "1Gi"))
+	first := r.plan()
+	r.order(first)
+	r.plan()
+	r.expect("the lowest price", r.group(first.ScaleUps[0].Group).FleetsLowestPrice, 0.4)
+}
+
 func TestDeclaredDemandUsesFleets(t *testing.T) {
 	for _, mode := range []v1alpha1.Mode{v1alpha1.ModeSpare, v1alpha1.ModeAtomic} {
 		r := newRig(t, families())

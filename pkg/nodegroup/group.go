@@ -51,6 +51,8 @@ type Group struct {
 	Template *Template
 	// Price is one machine's cost per hour.
 	Price float64
+	// FleetsLowestPrice is that of the cheapest machine that the fleet which owns it could buy, or zero.
+	FleetsLowestPrice float64
 	// Covers are the commitments that its machines may count towards. Discount is how much less than Price
 	// they cost for that, in all, at the commitments' rates.
 	Covers   []Cover

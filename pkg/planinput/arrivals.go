@@ -2,11 +2,13 @@ package planinput
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"math"
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -35,7 +37,7 @@ type arrivals struct {
 	// or were disrupted in another way. Their successors are no rise in demand, so no margin would be kept for them.
 	leaving   sets.Set[string]
 	displaced map[types.UID]displaced
-	// refusal is why the last plan gave some new pod no machine.
+	// refusal is why no room could have spared some new pod of the last plan its wait.
 	refusal *v1alpha1.RoomLimit
 }
 
@@ -53,7 +55,7 @@ type fate int
 const (
 	hasRoom fate = iota
 	needsMachine
-	// limited is refused a machine, and neverFits could use none.
+	// limited waits whatever room is kept, and neverFits could use none.
 	limited
 	neverFits
 )
@@ -127,11 +129,8 @@ func (w *WaitTarget) followPlan(in *plan.Input, p *plan.Plan) (more bool) {
 	for i := range p.Demand {
 		d := &p.Demand[i]
 		for at, pod := range d.Pods {
-			fate := fateOf(d, at)
-			if a := w.pending[pod.UID]; a != nil && fate != hasRoom {
-				if a.fate = fate; fate == limited && w.refusal == nil {
-					w.refusal = &v1alpha1.RoomLimit{Reason: d.Reason, Message: record.Clip(d.Message)}
-				}
+			if a := w.pending[pod.UID]; a != nil {
+				w.follow(a, d, at)
 			}
 			switch known := w.model.Pod(pod.Namespace, pod.Name); {
 			case known == nil || !served(known) || !w.counts(known.Class):
@@ -155,6 +154,37 @@ func (w *WaitTarget) followPlan(in *plan.Input, p *plan.Plan) (more bool) {
 		w.leaving.Insert(r.Node)
 	}
 	return more
+}
+
+// follow gives a pending pod the fate of one of a demand's.
+func (w *WaitTarget) follow(a *arrival, d *plan.Demand, pod int) {
+	var limit *v1alpha1.RoomLimit
+	switch a.fate = fateOf(d, pod); {
+	case a.fate == limited:
+		limit = &v1alpha1.RoomLimit{Reason: d.Reason, Message: record.Clip(d.Message)}
+	case a.fate != needsMachine:
+	case w.memberOf(a.class).crowdedOut:
+		limit = &v1alpha1.RoomLimit{Reason: reasonTooManyPools, Message: fmt.Sprintf(
+			"pods in namespace %s get no room, since too many others already need separate room for their selectors, tolerations or devices", a.class.Namespace)}
+	case w.cannotUseRoom(a.class):
+		limit = &v1alpha1.RoomLimit{Reason: reasonRoomNotUsable, Message: fmt.Sprintf(
+			"pods in namespace %s could not use the room, because of their pod affinity, spread over hosts, host ports or volumes", a.class.Namespace)}
+	}
+	if limit != nil {
+		a.fate, w.refusal = limited, cmp.Or(w.refusal, limit)
+	}
+}
+
+// cannotUseRoom reports whether a pod that needs a machine is kept out of a Ready chunk by what chunks take no account of.
+func (w *WaitTarget) cannotUseRoom(class *cluster.Class) bool {
+	joins := len(class.Info().RequiredAffinityTerms) > 0
+	overHosts := slices.ContainsFunc(class.Spec.TopologySpreadConstraints, func(c corev1.TopologySpreadConstraint) bool {
+		return c.WhenUnsatisfiable == corev1.DoNotSchedule && c.TopologyKey == corev1.LabelHostname
+	})
+	m := w.memberOf(class)
+	return (class.Repels() || joins || overHosts || len(class.Ports) > 0 || class.Claims) && slices.ContainsFunc(w.sets, func(s *roomSet) bool {
+		return s.pool == m.pool && s.Status.Ready > 0 && s.chunks.Size >= m.shape.Size
+	})
 }
 
 func fateOf(d *plan.Demand, pod int) fate {
@@ -197,21 +227,24 @@ func (w *WaitTarget) countArrivals() {
 
 func (w *WaitTarget) count(a *arrival, waited bool, counts *v1alpha1.DayOfPods) {
 	m := w.memberOf(a.class)
-	if m.pool == nil {
+	if m.pool == nil && !m.crowdedOut {
 		return
 	}
-	w.note(m, a.class.Namespace, 1)
-	settings, waits := w.forecastSettings(m.pool), 0
-	held := a.fate == limited || demand.Limits(m.pool.limit, w.now, settings.Boot)
+	waits := 0
+	held := a.fate == limited || m.crowdedOut || demand.Limits(m.pool.limit, w.now, w.forecastSettings(m.pool).Boot)
 	if counts.Pods++; waited {
 		if counts.Waited, waits = counts.Waited+1, 1; held {
 			counts.Limited++
 		}
 	}
+	if m.crowdedOut {
+		return
+	}
+	w.note(m, a.class.Namespace, 1)
 	// More room elsewhere must not be bought for pods that can be given none. A cap that leaves them some is allowed for.
 	helpless := a.fate == limited || held && (m.pool.starved || m.pool.limit.Reason != ReasonMaxCost)
 	if w.acting && !helpless && !m.pool.Learning() {
-		w.history.Feedback.Count(1, waits, settings)
+		w.history.Feedback.Count(1, waits, w.forecastSettings(m.pool))
 	}
 }
 

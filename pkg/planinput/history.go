@@ -65,7 +65,7 @@ func readHistory(data []byte) (h history, err error) {
 		data, err = io.ReadAll(io.LimitReader(reader, mostHistoryBytes))
 	}
 	unsound := func(p *pool) bool {
-		return p == nil || !p.Valid() || !p.Namespaces.Valid() || !p.storable() || p.Machine != nil && p.Machine.Price < leastPrice
+		return p == nil || !p.Valid() || !p.Namespaces.Valid() || !p.storable() || p.Machine != nil && (p.Machine.Price < leastPrice || p.Machine.Smallest < 0)
 	}
 	if err != nil || json.Unmarshal(data, &h) != nil || h.Version != historyVersion || !h.Feedback.Valid() ||
 		len(h.Pools) > mostPools || slices.ContainsFunc(h.Pools, unsound) || h.models() > mostModels {

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 
@@ -47,6 +48,8 @@ type sorted struct {
 type member struct {
 	pool  *pool
 	shape forecast.Shape
+	// crowdedOut is true if the pods have no pool only because the history is full.
+	crowdedOut bool
 }
 
 // served is false for pods that come with their node or book their own room.
@@ -70,8 +73,10 @@ func disrupted(pod *cluster.Pod) bool {
 
 // recount reads every bound pod.
 func (w *WaitTarget) recount(in *plan.Input) {
+	w.selected = map[string]bool{}
+	w.forgetLeftOut()
 	w.sorter = newSorter(in, w.model, slices.Clone(w.history.Pools))
-	w.members, w.shapes, w.selected = map[*cluster.Class]member{}, map[*cluster.Shape]sorted{}, map[string]bool{}
+	w.members, w.shapes = map[*cluster.Class]member{}, map[*cluster.Shape]sorted{}
 	w.templates = map[*corev1.PodTemplateSpec]*cluster.Shape{}
 	counts := map[*cluster.Class]int{}
 	for _, node := range w.model.Nodes() {
@@ -92,7 +97,7 @@ func (w *WaitTarget) recount(in *plan.Input) {
 		}
 	}
 	for _, p := range w.history.Pools {
-		p.readGroups(in.Groups)
+		p.readGroups(in.Groups, w.model)
 	}
 	w.forgetDisplaced()
 }
@@ -117,16 +122,50 @@ func (w *WaitTarget) loads() iter.Seq2[*pool, forecast.Load] {
 
 // counts is false for pods of a negative priority, which are those that may wait, and for namespaces that are left out.
 func (w *WaitTarget) counts(class *cluster.Class) bool {
-	selected, known := w.selected[class.Namespace]
+	return w.selects(class.Namespace) && class.Priority >= 0 && !w.model.Expendable(class)
+}
+
+func (w *WaitTarget) selects(name string) bool {
+	selected, known := w.selected[name]
 	if !known {
-		set := labels.Set{}
-		if namespace, err := w.model.Stores.Core().V1().Namespaces().Lister().Get(class.Namespace); err == nil {
-			set = namespace.Labels
-		}
-		selected = w.settings.Namespaces.Matches(labels.Merge(set, labels.Set{corev1.LabelMetadataName: class.Namespace}))
-		w.selected[class.Namespace] = selected
+		selected = Selects(w.settings.Namespaces, cmp.Or(w.namespace(name), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}))
+		w.selected[name] = selected
 	}
-	return selected && class.Priority >= 0 && !w.model.Expendable(class)
+	return selected
+}
+
+// Selects reports whether a waitTarget's selector takes a namespace in. One from a file lacks the label with its name.
+func Selects(selector labels.Selector, namespace *corev1.Namespace) bool {
+	return selector.Matches(labels.Merge(namespace.Labels, labels.Set{corev1.LabelMetadataName: namespace.Name}))
+}
+
+// namespace returns nil if there is none.
+func (w *WaitTarget) namespace(name string) *corev1.Namespace {
+	namespace, _ := w.model.Stores.Core().V1().Namespaces().Lister().Get(name) // It fails only for that reason.
+	return namespace
+}
+
+// forgetLeftOut begins a pool anew once much of what it has learned is from namespaces that are no longer selected. It
+// would else keep room for their rises for weeks. A namespace that was deleted stands for the next one like it.
+func (w *WaitTarget) forgetLeftOut() {
+	const much = 0.2
+	var leftOut, all float64
+	w.history.Pools = slices.DeleteFunc(w.history.Pools, func(p *pool) bool {
+		size := 0.0
+		for _, n := range p.Namespaces {
+			if w.namespace(n.Value) != nil && !w.selects(n.Value) {
+				size += n.Count
+			}
+		}
+		if all += p.Namespaces.Total(); size <= much*p.Namespaces.Total() {
+			return false
+		}
+		leftOut += size
+		return true
+	})
+	if leftOut > much*all {
+		w.history.Feedback, w.record.Days, w.changed = forecast.Feedback{}, nil, true
+	}
 }
 
 // memberOf is for classes that are known to fit some node, as it begins a pool where there is none.
@@ -136,7 +175,7 @@ func (w *WaitTarget) memberOf(class *cluster.Class) member {
 		return m
 	}
 	if s := w.sort(class.Shape); s.ok {
-		m = member{w.poolFor(s, class.Namespace), s.shape}
+		m = w.join(s, class.Namespace)
 	}
 	w.members[class] = m
 	return m
@@ -153,19 +192,22 @@ func (c *podsByPool) sort(shape *cluster.Shape) sorted {
 	return s
 }
 
-// poolFor begins none for pods that no group suits, such as the control plane's, since no room can be bought for them.
-func (w *WaitTarget) poolFor(s sorted, namespace string) *pool {
-	if p := w.history.pool(s.key); p != nil {
-		return p
+// join begins no pool for pods that no group suits, such as the control plane's, since no room can be bought for them.
+func (w *WaitTarget) join(s sorted, namespace string) member {
+	m := member{pool: w.history.pool(s.key), shape: s.shape}
+	if m.pool != nil {
+		return m
 	}
-	p := &pool{rules: s.rules, key: s.key}
-	p.readGroups(w.sorter.groups)
-	if p.Machine == nil || (len(w.history.Pools) >= mostPools || w.history.models() >= mostModels) && !w.makeWay(namespace) {
-		return nil
+	m.pool = &pool{rules: s.rules, key: s.key}
+	if m.pool.readGroups(w.sorter.groups, w.model); m.pool.Machine == nil {
+		return member{}
 	}
-	w.history.Pools = append(w.history.Pools, p)
-	w.note(member{p, s.shape}, namespace, runningWeight)
-	return p
+	if (len(w.history.Pools) >= mostPools || w.history.models() >= mostModels) && !w.makeWay(namespace) {
+		return member{crowdedOut: true}
+	}
+	w.history.Pools = append(w.history.Pools, m.pool)
+	w.note(m, namespace, runningWeight)
+	return m
 }
 
 // makeWay drops the quietest pool of the namespace that has most, unless the newcomer's has nearly as many.

@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
-	corehelpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"k8s.io/klog/v2"
 
@@ -53,6 +52,8 @@ type pool struct {
 	// bound is the load of the pods that have a node. machines are those of the groups that suit the pool.
 	bound    forecast.Load
 	machines []machine
+	// gaps are the room on the nodes that stay whatever their load.
+	gaps []machine
 	// capped is true while maxCostPercent keeps the room down, and starved if it leaves none.
 	capped, starved bool
 	limit           *v1alpha1.RoomLimit
@@ -86,11 +87,8 @@ func (r *rules) spec() corev1.PodSpec {
 func (r *rules) admit(node *corev1.Node) bool {
 	spec := r.spec()
 	matches, _ := nodeaffinity.NewRequiredNodeAffinity(spec.NodeSelector, spec.Affinity).Match(node) // A bad term matches nothing.
-	_, repelled := corehelpers.FindMatchingUntoleratedTaint(klog.Background(), node.Spec.Taints, r.Tolerations, repels, true)
-	return matches && !repelled
+	return matches && nodegroup.Tolerates(r.Tolerations, node.Spec.Taints)
 }
-
-func repels(taint *corev1.Taint) bool { return taint.Effect != corev1.TaintEffectPreferNoSchedule }
 
 func (r *rules) String() string {
 	var parts []string
@@ -170,13 +168,13 @@ func (s *sorter) rulesOf(shape *cluster.Shape) (r rules, ok bool) {
 	spec := shape.Spec
 	for key, value := range spec.NodeSelector {
 		has := func(p *pool) bool { return labels.Set(p.NodeSelector).Has(key) && p.NodeSelector[key] == value }
-		if s.narrows(rules{NodeSelector: map[string]string{key: value}}, has) {
+		if s.narrows(rules{NodeSelector: map[string]string{key: value}, Tolerations: spec.Tolerations}, has) {
 			r.NodeSelector = labels.Merge(r.NodeSelector, labels.Set{key: value})
 		}
 	}
 	if a := spec.Affinity; a != nil && a.NodeAffinity != nil && a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution != nil {
 		required := a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution
-		if s.narrows(rules{Required: required}, func(p *pool) bool { return p.Required.String() == required.String() }) {
+		if s.narrows(rules{Required: required, Tolerations: spec.Tolerations}, func(p *pool) bool { return p.Required.String() == required.String() }) {
 			r.Required = required
 		}
 	}
@@ -204,15 +202,15 @@ func (r *rules) pinned() bool {
 		r.Required != nil && slices.ContainsFunc(r.Required.NodeSelectorTerms, func(t corev1.NodeSelectorTerm) bool { return len(t.MatchFields) > 0 })
 }
 
+// narrows reports whether a selector keeps a pod off some node whose taints would let it on.
 func (s *sorter) narrows(r rules, has func(*pool) bool) bool {
-	r.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
-	refuses := func(n *corev1.Node) bool { return !r.admit(n) }
+	refuses := func(n *corev1.Node) bool { return nodegroup.Tolerates(r.Tolerations, n.Spec.Taints) && !r.admit(n) }
 	return len(s.nodes) == 0 || slices.ContainsFunc(s.pools, has) || slices.ContainsFunc(s.nodes, refuses) || slices.ContainsFunc(s.fixed, refuses)
 }
 
 func (s *sorter) widens(t corev1.Toleration) bool {
 	tolerated := func(taint corev1.Taint) bool {
-		return repels(&taint) && t.ToleratesTaint(klog.Background(), &taint, true)
+		return taint.Effect != corev1.TaintEffectPreferNoSchedule && t.ToleratesTaint(klog.Background(), &taint, true)
 	}
 	return slices.ContainsFunc(s.nodes, func(n *corev1.Node) bool { return slices.ContainsFunc(n.Spec.Taints, tolerated) }) ||
 		slices.ContainsFunc(s.pools, func(p *pool) bool {

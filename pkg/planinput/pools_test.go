@@ -2,9 +2,13 @@ package planinput_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"headroom.dev/headroom/test/builders"
 )
@@ -113,4 +117,93 @@ func TestANewSizeOfPodGetsIntoAFullTally(t *testing.T) {
 		c.minute()
 	}
 	want(t, "chunk", c.status().Room[0].Requests.Cpu().String(), "1500m")
+}
+
+func TestAGroupThatNeitherPodToleratesSplitsNoPool(t *testing.T) {
+	c := newCluster(t, 15)
+	c.Group("windows", node.Label(corev1.LabelOSStable, "windows").Taint("windows"), 0, 10)
+	c.begin(func() {
+		c.create(20, web)
+		c.create(20, web.Selecting(corev1.LabelOSStable, "linux"))
+	})
+	c.wantRoom("4 of 1 for pods that run anywhere")
+}
+
+func TestPodsBeyondTheLastPoolAreCounted(t *testing.T) {
+	c := newCluster(t, 50)
+	team := func(i int) builders.PodBuilder {
+		return in(fmt.Sprint("team", i), web.Selecting("team", fmt.Sprint(i)).Tolerating("own"))
+	}
+	for i := range 17 {
+		c.Group(fmt.Sprint("g", i), node.Taint("own").Label("team", fmt.Sprint(i)), 0, 100)
+	}
+	c.begin(func() {
+		for i := range 16 {
+			c.create(1, team(i))
+		}
+	})
+	c.create(1, team(0))
+	c.create(40, team(16))
+	c.minute()
+	want(t, "counted", c.counted(), "41 pods, 40 waited, 40 limited")
+	_, met := c.WaitTarget.Status()
+	want(t, "reason", met.Reason, "TooManyPools")
+}
+
+func TestAWaitBesideReadyRoomIsNoSignOfTooLittle(t *testing.T) {
+	edge := builders.Pod("edge", "10m", "10Mi")
+	for name, pod := range map[string]builders.PodBuilder{"anti-affinity": edge.Avoiding("edge", corev1.LabelHostname), "a host port": edge.HostPort(80)} {
+		c := newCluster(t, 100)
+		c.begin(func() { c.create(38, web) })
+		nodes := c.workers.Replicas
+		c.create(18, pod)
+		c.minute()
+		if counted := c.counted(); !strings.HasSuffix(counted, fmt.Sprintf(" %d waited, %[1]d limited", c.workers.Replicas-nodes)) {
+			t.Errorf("%s: %s on %d new nodes", name, counted, c.workers.Replicas-nodes)
+		}
+		_, met := c.WaitTarget.Status()
+		want(t, name, met.Reason, "RoomNotUsable")
+	}
+}
+
+func TestAPodThatLacksRoomOnlyForAMomentHasNotWaited(t *testing.T) {
+	c := newCluster(t, 0)
+	var pods []*corev1.Pod
+	c.begin(func() { pods = c.create(40, web) })
+	c.create(1, web)
+	c.Plan()
+	c.Now = c.Now.Add(2 * time.Second)
+	c.delete(pods[:1])
+	c.Plan()
+	c.Now = c.Now.Add(18 * time.Second) // Its volume is being made.
+	c.Plan()
+	c.Schedule()
+	want(t, "counted", c.counted(), "1 pods, 0 waited, 0 limited")
+}
+
+func TestTheRoomOfANamespaceGoesOnceItIsLeftOut(t *testing.T) {
+	for deleted, chunks := range map[bool]int32{false: 4, true: 24} {
+		c := newCluster(t, 100)
+		batch := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "batch", Labels: map[string]string{"waits": "never"}}}
+		c.Add(batch, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: web.Obj().Namespace, Labels: batch.Labels}})
+		c.Settings.WaitTarget.Namespaces = labels.SelectorFromSet(batch.Labels)
+		c.begin(func() { c.create(40, web) })
+		for range 6 {
+			rise := c.create(24, in("batch", web))
+			for minute := range 20 {
+				if c.minute(); minute == 9 {
+					c.delete(rise)
+				}
+			}
+		}
+		want(t, "chunks at first", c.status().Chunks, 24)
+		if deleted {
+			c.Model.Delete(batch)
+		} else {
+			c.Add(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "batch"}})
+		}
+		c.minute()
+		want(t, fmt.Sprint("chunks if it is deleted: ", deleted), c.status().Chunks, chunks)
+		want(t, "its waits are on record", len(c.status().Days) > 0, deleted)
+	}
 }

@@ -11,27 +11,33 @@ import (
 
 	"headroom.dev/headroom/pkg/cluster"
 	"headroom.dev/headroom/pkg/demand/forecast"
-	"headroom.dev/headroom/pkg/fleet/derive"
 	"headroom.dev/headroom/pkg/nodegroup"
 )
 
-// leastPrice keeps free machines from making any room worth it.
-const leastPrice = 1e-6
+const (
+	// leastPrice keeps free machines from making any room worth it.
+	leastPrice = 1e-6
+	// mostGaps bounds the work of pricing a pool's room.
+	mostGaps = 64
+)
 
 // machine is a new node of one group.
 type machine struct {
 	Price float64 `json:"price"`
 	// Free is what its DaemonSets leave, in the order of the pool's requests.
 	Free [6]int64 `json:"free"`
-	// AnySize is true where a fleet can buy a machine to fit the room.
-	AnySize bool `json:"anySize,omitempty"`
+	// Smallest is the price of the cheapest machine, where a fleet can buy one to fit the room.
+	Smallest float64 `json:"smallest,omitempty"`
 
 	labels map[string]string
+	// open is how many of them the room can have. fixed is true if their number does not depend on the room.
+	open  float64
+	fixed bool
 }
 
-func (p *pool) readGroups(groups []*nodegroup.Group) {
+func (p *pool) readGroups(groups []*nodegroup.Group, model *cluster.Model) {
 	names, boot := slices.Concat(commonResources, p.Resources), p.Boot
-	p.machines, p.Boot = nil, 0
+	p.machines, p.gaps, p.Boot = nil, nil, 0
 	for _, g := range groups {
 		if g.Template == nil || !p.admit(g.Template.Node) {
 			continue
@@ -41,9 +47,9 @@ func (p *pool) readGroups(groups []*nodegroup.Group) {
 		if slices.ContainsFunc(p.Resources, lacks) {
 			continue
 		}
-		m := machine{Price: max(g.Price, leastPrice), labels: node.Labels}
-		if g.Object != nil && len(p.Resources) == 0 {
-			_, m.AnySize = derive.OriginOf(g.Object)
+		m := machine{Price: max(g.Price, leastPrice), labels: node.Labels, fixed: g.Min >= g.Max}
+		if m.open = p.readNodes(g, model); g.FleetsLowestPrice > 0 && len(p.Resources) == 0 {
+			m.Smallest, m.open = g.FleetsLowestPrice, math.Inf(1)
 		}
 		for i, name := range names {
 			m.Free[i] = cluster.Amount(node.Status.Allocatable, name)
@@ -63,6 +69,35 @@ func (p *pool) readGroups(groups []*nodegroup.Group) {
 	}
 }
 
+// readNodes notes the gaps on the nodes that a group's minimum keeps anyway, and returns how many more machines the
+// room can have. Neither depends on the nodes that hold only room, or buying those would change the answer.
+func (p *pool) readNodes(g *nodegroup.Group, model *cluster.Model) (open float64) {
+	var busy, empty []*cluster.Node
+	for i := range g.Machines {
+		if node := model.Node(g.Machines[i].Node); node != nil && node.MovableCount() > 0 {
+			busy = append(busy, node)
+		} else if node != nil {
+			empty = append(empty, node)
+		}
+	}
+	for i, node := range slices.Concat(busy, empty) {
+		if len(busy) > g.Min || i == g.Min || len(p.gaps) == mostGaps {
+			break
+		}
+		has, used := node.Info().Allocatable, node.Info().Requested
+		gap := machine{Free: [6]int64{max(has.MilliCPU-used.MilliCPU, 1), max(has.Memory-used.Memory, 1)}, labels: node.Object().Labels, open: 1, fixed: true}
+		for i, name := range p.Resources {
+			gap.Free[len(commonResources)+i] = has.ScalarResources[name] - used.ScalarResources[name]
+		}
+		p.gaps = append(p.gaps, gap)
+	}
+	most := g.Max
+	if g.NoScaleUp != nil {
+		most = g.Replicas
+	}
+	return float64(most - max(len(busy), g.Min))
+}
+
 // holds is how many such chunks there is room for. A part of one counts, as other pods will use it.
 func (m *machine) holds(chunk forecast.Shape) float64 {
 	// No node takes more pods than this by default.
@@ -77,7 +112,7 @@ func (m *machine) holds(chunk forecast.Shape) float64 {
 }
 
 func (p *pool) fitsAMachine(chunk forecast.Shape) bool {
-	return slices.ContainsFunc(p.machines, func(m machine) bool { return m.AnySize || m.holds(chunk) >= 1 })
+	return slices.ContainsFunc(p.machines, func(m machine) bool { return m.Smallest > 0 || m.holds(chunk) >= 1 })
 }
 
 // price is the hourly price of some chunks.
@@ -92,8 +127,8 @@ func (p *pool) priceOf(chunk forecast.Shape) price {
 		m := &p.machines[i]
 		count := m.holds(chunk)
 		switch {
-		case m.AnySize:
-			best.least = min(best.least, m.Price/max(count, leastPrice))
+		case m.Smallest > 0:
+			best.least = min(best.least, max(m.Price/max(count, leastPrice), m.Smallest))
 		case count >= 1:
 			best.least = min(best.least, m.Price)
 		default:
@@ -108,11 +143,11 @@ func (p *pool) priceOf(chunk forecast.Shape) price {
 	return best
 }
 
-// domains counts the values of a label among the pool's groups.
-func (p *pool) domains(key string) int {
+// domains returns the values of a label among the pool's groups.
+func (p *pool) domains(key string) []string {
 	values := sets.New[string]()
 	for i := range p.machines {
 		values.Insert(p.machines[i].labels[key])
 	}
-	return len(values.Delete(""))
+	return sets.List(values.Delete(""))
 }

@@ -128,39 +128,38 @@ func (p *pool) claim(worth, spikeWaits, budget float64, declared []forecast.Chun
 		price := p.priceOf(chunk)
 		return worth * chunk.Size / max(price.share, price.least/(1+load/chunk.Size))
 	}
-	tooDear := func(chunks forecast.Chunks) bool { return p.priceOf(chunks.Shape).least > budget }
+	tooDear := func(chunks forecast.Chunks) bool {
+		chunks.Count, chunks.SpreadOver = 1, ""
+		return p.priceOf(chunks.Shape).least > budget && p.cost([]forecast.Chunks{chunks}, 0) > budget
+	}
 	p.capped = slices.ContainsFunc(p.Room(1, spikeWaits, declared, worthOf), tooDear)
 	c.room = func(share float64) []forecast.Chunks {
-		return p.Room(share, spikeWaits, declared, func(chunk forecast.Shape) float64 {
+		room := p.Room(share, spikeWaits, declared, func(chunk forecast.Shape) float64 {
 			if tooDear(forecast.Chunks{Shape: chunk}) {
 				return 0
 			}
 			return worthOf(chunk)
 		})
+		for i, chunks := range room {
+			// Fewer chunks than domains would always be in the first ones.
+			if key := chunks.SpreadOver; key != "" && chunks.Count < len(p.domains(key)) {
+				room[i].SpreadOver = ""
+			}
+		}
+		return room
 	}
 	if room := c.room(1); len(room) > 0 {
 		for _, chunks := range room {
 			c.step = max(c.step, p.priceOf(chunks.Shape).least)
 		}
 		c.step = max(c.step, budget/mostSteps)
-		c.wanted = int(min(math.Ceil(c.cost(room)/c.step), mostSteps+1))
+		c.wanted = int(min(math.Ceil(p.cost(room, c.free)/c.step-roundingError), mostSteps+1))
 	}
 	return c
 }
 
 // mostSteps bounds the parts in which the budget is given out.
 const mostSteps = 1000
-
-// cost is the most that some room adds to the bill, but for the rounding up to whole machines.
-func (c *claim) cost(room []forecast.Chunks) (cost float64) {
-	free := c.free
-	for _, chunks := range room {
-		size := chunks.Size * float64(chunks.Count)
-		cost += c.priceOf(chunks.Shape).share * max(size-free, 0) / chunks.Size
-		free = max(free-size, 0)
-	}
-	return cost
-}
 
 // grant shares the budget out, a machine at a time, to the pool whose namespaces have had least.
 func grant(claims []*claim, budget float64) {
@@ -202,7 +201,7 @@ func (c *claim) within() (room []forecast.Chunks) {
 	}
 	for low, high := 0.0, 1.0; high-low > 1.0/(4*mostSteps); {
 		share := (low + high) / 2
-		if tried := c.room(share); c.cost(tried) <= c.step*float64(c.granted) {
+		if tried := c.room(share); c.cost(tried, c.free) <= c.step*(float64(c.granted)+roundingError) {
 			low, room = share, tried
 		} else {
 			high = share
@@ -216,10 +215,6 @@ var afterAllBuffers = metav1.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)
 
 // setFor continues the pool's last set of such chunks, whose status says where they are.
 func (w *WaitTarget) setFor(p *pool, chunks forecast.Chunks, priority int32) *roomSet {
-	// Fewer chunks than domains would always be in the first ones.
-	if chunks.SpreadOver != "" && chunks.Count < p.domains(chunks.SpreadOver) {
-		chunks.SpreadOver = ""
-	}
 	chunks.Count = min(chunks.Count, v1alpha1.MaxSpareChunks)
 	name := fmt.Sprintf("wait-target-%s-%d", cmp.Or(p.key, "anywhere"), chunks.Tier())
 	set := w.newSet(name)

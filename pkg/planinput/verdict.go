@@ -16,8 +16,10 @@ import (
 // Reasons of a RoomLimit, beside those of a set's Ready.
 const (
 	// ReasonMaxCost: maxCostPercent keeps the room down.
-	ReasonMaxCost   = "MaxCostReached"
-	reasonNotActing = "NotActing"
+	ReasonMaxCost       = "MaxCostReached"
+	reasonNotActing     = "NotActing"
+	reasonTooManyPools  = "TooManyPools"
+	reasonRoomNotUsable = "RoomNotUsable"
 )
 
 func (w *WaitTarget) emptyRow() plan.Demand {

@@ -25,7 +25,7 @@ func (x *explainer) waitTarget(config *v1alpha1.HeadroomConfig) {
 		x.note("No room is kept: no rise that is worth it is expected within one boot, or buffers cover it.")
 	}
 	if target.Limit != nil {
-		x.note("The room is kept down: %s.", target.Limit.Message)
+		x.note("Pods may wait for this reason: %s.", target.Limit.Message)
 	}
 	if met.Reason == planinput.ReasonMaxCost || target.Limit != nil && target.Limit.Reason == planinput.ReasonMaxCost {
 		x.add("Raise spec.waitTarget.maxCostPercent, or leave the pods that may wait out with namespaceSelector.")

@@ -5,13 +5,16 @@ import (
 	"context"
 	"fmt"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	corehelpers "k8s.io/component-helpers/scheduling/corev1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"headroom.dev/headroom/apis/headroom/v1alpha1"
 	"headroom.dev/headroom/pkg/config"
 	"headroom.dev/headroom/pkg/offline/manifest"
+	"headroom.dev/headroom/pkg/planinput"
 )
 
 // The names of the results of the two kinds of waitTarget.
@@ -54,18 +57,38 @@ func configOf(objects *manifest.Objects) *v1alpha1.HeadroomConfig {
 	return cmp.Or(manifest.Named[*v1alpha1.HeadroomConfig](objects, "", v1alpha1.ConfigName), &v1alpha1.HeadroomConfig{})
 }
 
+// givenTarget is empty if the files have none.
+func (r *runner) givenTarget() v1alpha1.ClusterWaitTarget {
+	for _, obj := range r.given {
+		if given, ok := obj.(*v1alpha1.HeadroomConfig); ok {
+			return *given.Spec.WaitTarget
+		}
+	}
+	return v1alpha1.ClusterWaitTarget{}
+}
+
+// leaveOutOfTarget has every policy judged by the pods that the cluster's waitTarget counts.
+func (r *runner) leaveOutOfTarget() {
+	selector, err := metav1.LabelSelectorAsSelector(cmp.Or(r.givenTarget().NamespaceSelector, &metav1.LabelSelector{}))
+	if err != nil {
+		return // Replaying the target names the mistake.
+	}
+	for i := range r.workloads {
+		w := &r.workloads[i]
+		namespace := manifest.Named[*corev1.Namespace](r.snapshot.Objects, "", w.replica.Namespace)
+		if w.mayWait = corehelpers.PodPriority(w.replica) < 0 || !planinput.Selects(selector, namespace); w.mayWait {
+			r.snapshot.Warn(fmt.Sprintf("the pods of %s are not counted, since a wait target leaves out their namespace or their negative priority", manifest.KeyOf(w.object)))
+		}
+	}
+}
+
 // clusterWaitTarget keeps the rest of the HeadroomConfig, since the result is applied in its place. Pause pods
 // have no cap on their cost, so it lifts a default one that makes it miss the target.
 func (r *runner) clusterWaitTarget(ctx context.Context, progress func(float64)) (*Result, error) {
 	r.objects.Lock()
 	spec := configOf(r.snapshot.Objects).Spec
 	r.objects.Unlock()
-	var target v1alpha1.ClusterWaitTarget
-	for _, obj := range r.given {
-		if given, ok := obj.(*v1alpha1.HeadroomConfig); ok {
-			target = *given.Spec.WaitTarget
-		}
-	}
+	target := r.givenTarget()
 	target.Percent, target.TimeZone, target.Seed = r.percent(), cmp.Or(r.opts.TimeZone, target.TimeZone), nil
 	result, capped, err := r.playTarget(ctx, spec, target, progress)
 	if err != nil || target.MaxCostPercent != nil || !capped || result.meets(r.opts.Target) {

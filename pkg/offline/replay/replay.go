@@ -56,6 +56,8 @@ type traced struct {
 	// One of these gives its size.
 	samples      []Sample
 	placeholders func([]*corev1.Node) int
+	// mayWait is true if its pods are left out of the figures, since the target that is judged leaves them out.
+	mayWait bool
 }
 
 // runner is what all the scenarios of a replay start from.
@@ -88,6 +90,9 @@ func Run(ctx context.Context, s *whatif.Snapshot, opts Options) (*Report, error)
 		return nil, err
 	}
 	r := &runner{opts: opts, snapshot: s, workloads: workloads, given: takeDemand(s)}
+	if opts.Target > 0 && len(workloads) > 1 {
+		r.leaveOutOfTarget()
+	}
 	report := &Report{Start: opts.Trace.Start, End: opts.Trace.End, WarmUpSeconds: opts.WarmUp.Seconds()}
 	for _, w := range workloads {
 		report.Workloads = append(report.Workloads, manifest.KeyOf(w.object).String())

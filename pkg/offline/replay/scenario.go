@@ -42,6 +42,7 @@ type scenario struct {
 	capped bool
 
 	workloads, placeholders []*played
+	playedAs                map[*world.Workload]*played
 	// waiting has the new pods that have yet to run.
 	waiting map[*world.Pod]waiter
 
@@ -65,6 +66,7 @@ func newScenario(ctx context.Context, s *whatif.Snapshot, workloads []traced, op
 	w := &scenario{
 		Pass: pass, world: pass.World(), snapshot: s, trace: opts.Trace, result: &Result{timeline: make([]point, timelinePoints)},
 		countFrom: opts.Trace.Start.Add(opts.WarmUp), mostWaits: math.MaxInt, waiting: map[*world.Pod]waiter{},
+		playedAs: map[*world.Workload]*played{},
 	}
 	w.world.FleetBootTime, w.world.BeforePlan = fleetBootTime(pass.Input.Groups, opts.BootTimes), w.resolve
 	w.world.Observer = world.Observer{Created: w.created, Bound: func(p *world.Pod) { w.stopWaiting(p, true) }, Deleted: func(p *world.Pod) { w.stopWaiting(p, false) }}

@@ -128,6 +128,9 @@ func (t traced) from(start time.Time) traced {
 func (r *runner) measuredPods() (pods int) {
 	from := r.opts.Trace.Start.Add(r.opts.WarmUp)
 	for _, w := range r.workloads {
+		if w.mayWait {
+			continue
+		}
 		before, revision := int32(0), ""
 		for _, sample := range w.samples {
 			if sample.Runs > 0 || sample.Revision != revision {

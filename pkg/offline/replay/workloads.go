@@ -1,7 +1,6 @@
 package replay
 
 import (
-	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
@@ -44,6 +43,7 @@ func (w *scenario) play(t traced) {
 		Workload: &world.Workload{Pattern: t.replica, Placeholder: t.placeholders != nil, Pace: paceOf(t.object)},
 	}
 	w.world.Add(wl.Workload)
+	w.playedAs[wl.Workload] = wl
 	if wl.Placeholder {
 		w.placeholders = append(w.placeholders, wl)
 	} else {
@@ -127,9 +127,9 @@ func (w *scenario) created(p *world.Pod) {
 	if p.Workload.Placeholder || w.world.Instant {
 		return
 	}
-	waiter := waiter{measured: w.counting()}
+	wl := w.playedAs[p.Workload]
+	waiter := waiter{measured: w.counting() && !wl.mayWait}
 	if len(w.policies) > 0 {
-		wl := w.workloads[slices.IndexFunc(w.workloads, func(wl *played) bool { return wl.Workload == p.Workload })]
 		waiter.arrival = &demand.Arrival{Created: w.Input.Now, Refused: true}
 		wl.arrivals = append(wl.arrivals, waiter.arrival)
 	}

@@ -1,0 +1,69 @@
+package planinput
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"headroom.dev/headroom/pkg/demand/forecast"
+	"headroom.dev/headroom/pkg/lists"
+)
+
+// roundingError keeps a sum of fractions from counting for one more machine.
+const roundingError = 1e-9
+
+// cost is the most that some room adds to the bill: the price of the whole machines that it takes if it finds no gap
+// but those that cost nothing. free is the size of such room that no node is known for.
+func (p *pool) cost(room []forecast.Chunks, free float64) (cost float64) {
+	all := make([]*filling, 0, len(p.gaps)+len(p.machines))
+	for _, m := range slices.Concat(p.gaps, p.machines) {
+		all = append(all, &filling{machine: m})
+	}
+	for _, chunks := range room {
+		count := max(float64(chunks.Count)-free/chunks.Size, 0)
+		free = max(free-chunks.Size*float64(chunks.Count), 0)
+		if !p.fitsAMachine(chunks.Shape) {
+			cost += count * p.priceOf(chunks.Shape).share
+		} else if domains := p.domains(chunks.SpreadOver); len(domains) == 0 {
+			free += fill(all, chunks.Shape, count)
+		} else {
+			for _, domain := range domains {
+				within := lists.Filter(all, func(f *filling) bool { return f.labels[chunks.SpreadOver] == domain })
+				free += fill(within, chunks.Shape, count/float64(len(domains)))
+			}
+		}
+	}
+	for _, f := range all {
+		if unit := cmp.Or(f.Smallest, f.Price); unit > 0 {
+			cost += unit * math.Ceil(f.used*f.Price/unit-roundingError)
+		}
+	}
+	return cost
+}
+
+// filling is how many machines of one kind some room takes.
+type filling struct {
+	machine
+	used float64
+}
+
+// fill puts chunks where they are cheapest, and returns the size of the room that is left beside them.
+func fill(all []*filling, chunk forecast.Shape, count float64) (left float64) {
+	each := func(f *filling) float64 {
+		if f.Smallest > 0 {
+			return f.holds(chunk)
+		}
+		return math.Floor(f.holds(chunk))
+	}
+	all = lists.Filter(all, func(f *filling) bool { return each(f) > 0 })
+	slices.SortStableFunc(all, func(a, b *filling) int { return cmp.Compare(a.Price/each(a), b.Price/each(b)) })
+	for _, f := range all {
+		machines := max(min(count/each(f), f.open-f.used), 0)
+		f.used, count, left = f.used+machines, count-machines*each(f), left+machines*(f.holds(chunk)-each(f))*chunk.Size
+	}
+	// Room that no group can add still keeps a group from shrinking.
+	if i := slices.IndexFunc(all, func(f *filling) bool { return !f.fixed }); i >= 0 && count > roundingError {
+		all[i].used += count / each(all[i])
+	}
+	return left
+}
