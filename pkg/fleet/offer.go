@@ -103,6 +103,7 @@ func (fl *fleet) offer(in *plan.Input, model *cluster.Model, s situation) (next 
 	for i, g := range offered {
 		o := fl.choice.picks[i]
 		fl.bound(g, o)
+		g.FleetsLowestPrice = fl.lowestPrice
 		g.BootTime, g.NoScaleUp = bootTime, cmp.Or(fl.paused, fl.block(o.Offering))
 		if len(owned)+i >= fl.maxGroups {
 			g.NoScaleUp = &nodegroup.Block{Reason: ReasonGroupLimit, Message: fmt.Sprintf("NodeFleet %s may have no more than %d groups", fl.object.Name, fl.maxGroups)}

@@ -25,11 +25,11 @@ func (p *pool) cost(room []forecast.Chunks, free float64) (cost float64) {
 		if !p.fitsAMachine(chunks.Shape) {
 			cost += count * p.priceOf(chunks.Shape).share
 		} else if domains := p.domains(chunks.SpreadOver); len(domains) == 0 {
-			free += fill(all, chunks.Shape, count)
+			all = append(all, fill(all, chunks.Shape, count)...)
 		} else {
 			for _, domain := range domains {
 				within := lists.Filter(all, func(f *filling) bool { return f.labels[chunks.SpreadOver] == domain })
-				free += fill(within, chunks.Shape, count/float64(len(domains)))
+				all = append(all, fill(within, chunks.Shape, count/float64(len(domains)))...)
 			}
 		}
 	}
@@ -47,8 +47,8 @@ type filling struct {
 	used float64
 }
 
-// fill puts chunks where they are cheapest, and returns the size of the room that is left beside them.
-func fill(all []*filling, chunk forecast.Shape, count float64) (left float64) {
+// fill puts chunks where they are cheapest, and returns the gaps that are left beside them.
+func fill(all []*filling, chunk forecast.Shape, count float64) (gaps []*filling) {
 	each := func(f *filling) float64 {
 		if f.Smallest > 0 {
 			return f.holds(chunk)
@@ -58,12 +58,26 @@ func fill(all []*filling, chunk forecast.Shape, count float64) (left float64) {
 	all = lists.Filter(all, func(f *filling) bool { return each(f) > 0 })
 	slices.SortStableFunc(all, func(a, b *filling) int { return cmp.Compare(a.Price/each(a), b.Price/each(b)) })
 	for _, f := range all {
-		machines := max(min(count/each(f), f.open-f.used), 0)
-		f.used, count, left = f.used+machines, count-machines*each(f), left+machines*(f.holds(chunk)-each(f))*chunk.Size
+		if machines := min(count/each(f), f.open-f.used); machines > 0 {
+			f.used, count = f.used+machines, count-machines*each(f)
+			gaps = append(gaps, &filling{machine: gapOf(f.Free, chunk.Requests, each(f), f.labels, machines)})
+		}
 	}
 	// Room that no group can add still keeps a group from shrinking.
 	if i := slices.IndexFunc(all, func(f *filling) bool { return !f.fixed }); i >= 0 && count > roundingError {
 		all[i].used += count / each(all[i])
 	}
-	return left
+	return gaps
+}
+
+// gapOf returns what so many pods leave of each of some machines.
+func gapOf(has, requests [6]int64, pods float64, labels map[string]string, machines float64) machine {
+	gap := machine{labels: labels, open: machines, fixed: true}
+	for i := range has {
+		// Nothing at all would pass for an amount that is not known.
+		if gap.Free[i] = has[i] - int64(pods*float64(requests[i])); has[i] > 0 && i < len(commonResources) {
+			gap.Free[i] = max(gap.Free[i], 1)
+		}
+	}
+	return gap
 }

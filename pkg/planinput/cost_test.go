@@ -2,9 +2,12 @@ package planinput_test
 
 import (
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"headroom.dev/headroom/apis/headroom/v1alpha1"
+	"headroom.dev/headroom/pkg/nodegroup"
 	"headroom.dev/headroom/test/builders"
 )
 
@@ -13,13 +16,38 @@ func TestTheRoomAddsNoMoreThanTheCap(t *testing.T) {
 		percent, added float64
 		prepare        func(*cluster)
 	}{
-		"the cheapest group is full": {15, 1, func(c *cluster) {
+		"the cheapest group is full": {15, 2, func(c *cluster) {
 			c.Group("spot", node, 0, 36).Price = 0.3
 			c.create(160, web)
 		}},
 		"each zone would need a machine": {15, 1, func(c *cluster) { c.spreadOverZones(36) }},
 		"each zone can have a machine":   {50, 3, func(c *cluster) { c.spreadOverZones(36) }},
 		"a machine holds one chunk":      {6, 2, func(c *cluster) { c.create(40, builders.Pod("big", "2100m", "1Gi")) }},
+		"slivers beside large chunks hold no small one": {9, 10, func(c *cluster) {
+			c.create(100, builders.Pod("large", "3100m", "1Gi"))
+			c.create(80, web)
+		}},
+		"the cap pays for a dearer machine": {15, 1, func(c *cluster) {
+			c.Group("reserved", node, 0, 4).Price = 0.8
+			c.create(48, web)
+		}},
+		"a buffer has the gaps": {0, 0, func(c *cluster) {
+			c.Groups = nil
+			c.Group("a", node, 22, 100).Min = 22
+			c.create(80, web)
+			c.Set("reserved", v1alpha1.ModeSpare, 8, web).Spec.ReservedFor = builders.App("other")
+		}},
+		"two pools could use one gap": {0, 0, func(c *cluster) {
+			c.Group("ssd", node.Label("disk", "ssd"), 21, 100).Min = 21
+			c.create(40, web)
+			c.create(40, web.Selecting("disk", "ssd"))
+		}},
+		"the gap is cordoned": {0, 0, func(c *cluster) {
+			c.Groups = nil
+			c.Group("a", node, 6, 100).Min = 6
+			c.EditNode("a-0", func(n *corev1.Node) { n.Spec.Unschedulable = true })
+			c.create(20, web)
+		}},
 		"a fleet has no smaller machine": {15, 0, func(c *cluster) {
 			c.workers.FleetsLowestPrice = c.workers.Price
 			c.create(20, web)
@@ -47,6 +75,18 @@ func (c *cluster) spreadOverZones(pods int) {
 		c.Group(zone, node.Zone(zone), 3, 100)
 	}
 	c.create(pods, web.Spread(corev1.LabelTopologyZone, 1))
+}
+
+func TestAStockOutDoesNotMoveTheRoomToDearerMachines(t *testing.T) {
+	c, out := newCluster(t, 15), &nodegroup.Block{Reason: "OutOfStock"}
+	spot := c.Group("spot", node, 40, 100)
+	spot.Price, spot.NoScaleUp = 0.3, out
+	c.begin(func() { c.create(160, web) })
+	spot.NoScaleUp = nil
+	c.Plan()
+	spot.NoScaleUp, c.Now = out, c.Now.Add(20*time.Second)
+	c.Step()
+	want(t, "dear machines", c.workers.Replicas, 1)
 }
 
 func TestRoomThatCostsNothingTakesNoneOfTheCap(t *testing.T) {

@@ -97,7 +97,7 @@ func (w *WaitTarget) recount(in *plan.Input) {
 		}
 	}
 	for _, p := range w.history.Pools {
-		p.readGroups(in.Groups, w.model)
+		p.readGroups(in.Groups)
 	}
 	w.forgetDisplaced()
 }
@@ -157,7 +157,7 @@ func (w *WaitTarget) forgetLeftOut() {
 				size += n.Count
 			}
 		}
-		if all += p.Namespaces.Total(); size <= much*p.Namespaces.Total() {
+		if all += p.Namespaces.Added(); size <= much*p.Namespaces.Added() {
 			return false
 		}
 		leftOut += size
@@ -199,7 +199,7 @@ func (w *WaitTarget) join(s sorted, namespace string) member {
 		return m
 	}
 	m.pool = &pool{rules: s.rules, key: s.key}
-	if m.pool.readGroups(w.sorter.groups, w.model); m.pool.Machine == nil {
+	if m.pool.readGroups(w.sorter.groups); m.pool.Machine == nil {
 		return member{}
 	}
 	if (len(w.history.Pools) >= mostPools || w.history.models() >= mostModels) && !w.makeWay(namespace) {

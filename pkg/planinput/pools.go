@@ -222,10 +222,7 @@ func (r *rules) shapeOf(shape *cluster.Shape) forecast.Shape {
 	requests := &shape.Requests
 	s := forecast.Shape{
 		Size:     max(float64(requests.MilliCPU)/1000, float64(requests.Memory)/bytesPerCPU, leastSize),
-		Requests: [6]int64{requests.MilliCPU, requests.Memory, requests.EphemeralStorage},
-	}
-	for i, name := range r.Resources {
-		s.Requests[len(commonResources)+i] = requests.ScalarResources[name]
+		Requests: r.amounts(requests),
 	}
 	s.Size = max(s.Size, cpusPerGPU*r.gpus(s))
 	for _, c := range shape.Spec.TopologySpreadConstraints {

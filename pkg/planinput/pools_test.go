@@ -207,3 +207,23 @@ func TestTheRoomOfANamespaceGoesOnceItIsLeftOut(t *testing.T) {
 		want(t, "its waits are on record", len(c.status().Days) > 0, deleted)
 	}
 }
+
+func TestLeavingOutOneOfManyNamespacesKeepsTheHistory(t *testing.T) {
+	c := newCluster(t, 100)
+	c.Add(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "batch"}})
+	c.begin(func() { c.create(8, web) })
+	for range 10 {
+		pods := c.create(5, in("batch", web))
+		for i := range 45 {
+			pods = append(pods, c.create(1, in(fmt.Sprint("team", i), web))...)
+		}
+		c.minute()
+		c.minute()
+		c.delete(pods)
+	}
+	before := c.counted()
+	c.Settings.WaitTarget = new(*c.Settings.WaitTarget)
+	c.Settings.WaitTarget.Namespaces, _ = labels.Parse(corev1.LabelMetadataName + "!=batch")
+	c.minute()
+	want(t, "counted", c.counted(), before)
+}

@@ -14,12 +14,8 @@ import (
 	"headroom.dev/headroom/pkg/nodegroup"
 )
 
-const (
-	// leastPrice keeps free machines from making any room worth it.
-	leastPrice = 1e-6
-	// mostGaps bounds the work of pricing a pool's room.
-	mostGaps = 64
-)
+// leastPrice keeps free machines from making any room worth it.
+const leastPrice = 1e-6
 
 // machine is a new node of one group.
 type machine struct {
@@ -29,15 +25,16 @@ type machine struct {
 	// Smallest is the price of the cheapest machine, where a fleet can buy one to fit the room.
 	Smallest float64 `json:"smallest,omitempty"`
 
+	group  nodegroup.ID
 	labels map[string]string
 	// open is how many of them the room can have. fixed is true if their number does not depend on the room.
 	open  float64
 	fixed bool
 }
 
-func (p *pool) readGroups(groups []*nodegroup.Group, model *cluster.Model) {
+func (p *pool) readGroups(groups []*nodegroup.Group) {
 	names, boot := slices.Concat(commonResources, p.Resources), p.Boot
-	p.machines, p.gaps, p.Boot = nil, nil, 0
+	p.machines, p.Boot = nil, 0
 	for _, g := range groups {
 		if g.Template == nil || !p.admit(g.Template.Node) {
 			continue
@@ -47,9 +44,9 @@ func (p *pool) readGroups(groups []*nodegroup.Group, model *cluster.Model) {
 		if slices.ContainsFunc(p.Resources, lacks) {
 			continue
 		}
-		m := machine{Price: max(g.Price, leastPrice), labels: node.Labels, fixed: g.Min >= g.Max}
-		if m.open = p.readNodes(g, model); g.FleetsLowestPrice > 0 && len(p.Resources) == 0 {
-			m.Smallest, m.open = g.FleetsLowestPrice, math.Inf(1)
+		m := machine{Price: max(g.Price, leastPrice), group: g.ID, labels: node.Labels}
+		if len(p.Resources) == 0 {
+			m.Smallest = g.FleetsLowestPrice
 		}
 		for i, name := range names {
 			m.Free[i] = cluster.Amount(node.Status.Allocatable, name)
@@ -67,35 +64,6 @@ func (p *pool) readGroups(groups []*nodegroup.Group, model *cluster.Model) {
 	} else if p.Machine != nil {
 		p.machines = []machine{*p.Machine}
 	}
-}
-
-// readNodes notes the gaps on the nodes that a group's minimum keeps anyway, and returns how many more machines the
-// room can have. Neither depends on the nodes that hold only room, or buying those would change the answer.
-func (p *pool) readNodes(g *nodegroup.Group, model *cluster.Model) (open float64) {
-	var busy, empty []*cluster.Node
-	for i := range g.Machines {
-		if node := model.Node(g.Machines[i].Node); node != nil && node.MovableCount() > 0 {
-			busy = append(busy, node)
-		} else if node != nil {
-			empty = append(empty, node)
-		}
-	}
-	for i, node := range slices.Concat(busy, empty) {
-		if len(busy) > g.Min || i == g.Min || len(p.gaps) == mostGaps {
-			break
-		}
-		has, used := node.Info().Allocatable, node.Info().Requested
-		gap := machine{Free: [6]int64{max(has.MilliCPU-used.MilliCPU, 1), max(has.Memory-used.Memory, 1)}, labels: node.Object().Labels, open: 1, fixed: true}
-		for i, name := range p.Resources {
-			gap.Free[len(commonResources)+i] = has.ScalarResources[name] - used.ScalarResources[name]
-		}
-		p.gaps = append(p.gaps, gap)
-	}
-	most := g.Max
-	if g.NoScaleUp != nil {
-		most = g.Replicas
-	}
-	return float64(most - max(len(busy), g.Min))
 }
 
 // holds is how many such chunks there is room for. A part of one counts, as other pods will use it.

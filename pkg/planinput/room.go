@@ -34,6 +34,8 @@ type claim struct {
 	// step is the price of the least that can be bought for it. wanted and granted are in steps.
 	step            float64
 	wanted, granted int
+	// rest is what was left of the budget, since a machine need not cost a whole number of steps.
+	rest float64
 }
 
 // bill is the price of the groups' machines. It does not fall when an order is cancelled. An order raises the
@@ -54,6 +56,7 @@ func (b *bill) follow(groups []*nodegroup.Group) {
 // size works out the sets.
 func (w *WaitTarget) size(in *plan.Input) {
 	w.bill.follow(in.Groups)
+	w.readNodes(in)
 	// The bill is taken to have the room in it already. Any other reckoning would change as the room is bought.
 	budget := w.bill.highest*w.settings.MaxCostPercent/(100+w.settings.MaxCostPercent) + leastPrice
 	for _, p := range w.history.Pools {
@@ -70,8 +73,8 @@ func (w *WaitTarget) size(in *plan.Input) {
 
 	var sets []*roomSet
 	for _, c := range claims {
-		room := c.within()
-		c.capped = c.capped || c.granted < c.wanted
+		room, all := c.within()
+		c.capped = c.capped || !all
 		c.starved = c.capped && len(room) == 0
 		for _, chunks := range room {
 			sets = append(sets, w.setFor(c.pool, chunks, max(in.Settings.ExpendableBelow, 0)))
@@ -183,6 +186,9 @@ func grant(claims []*claim, budget float64) {
 	}
 	for open := slices.Clone(claims); ; {
 		if open = slices.DeleteFunc(open, func(c *claim) bool { return c.granted == c.wanted || c.step > budget }); len(open) == 0 {
+			if i := slices.IndexFunc(claims, func(c *claim) bool { return c.granted < c.wanted }); i >= 0 {
+				claims[i].rest = budget
+			}
 			return
 		}
 		next := slices.MinFunc(open, func(a, b *claim) int { return cmp.Compare(after(a), after(b)) })
@@ -194,20 +200,23 @@ func grant(claims []*claim, budget float64) {
 	}
 }
 
-// within returns the largest share of the room that was granted.
-func (c *claim) within() (room []forecast.Chunks) {
-	if c.granted == c.wanted {
-		return c.room(1)
+// within returns the largest share of the room that was granted, and whether that is all of it.
+func (c *claim) within() (room []forecast.Chunks, all bool) {
+	affordable := func(room []forecast.Chunks) bool {
+		return c.cost(room, c.free) <= c.step*(float64(c.granted)+roundingError)+c.rest
+	}
+	if whole := c.room(1); c.granted == c.wanted || affordable(whole) {
+		return whole, true
 	}
 	for low, high := 0.0, 1.0; high-low > 1.0/(4*mostSteps); {
 		share := (low + high) / 2
-		if tried := c.room(share); c.cost(tried, c.free) <= c.step*(float64(c.granted)+roundingError) {
+		if tried := c.room(share); affordable(tried) {
 			low, room = share, tried
 		} else {
 			high = share
 		}
 	}
-	return room
+	return room, false
 }
 
 // afterAllBuffers is the age that the sets claim, so that declared demand comes first under a limit.

@@ -253,6 +253,17 @@ func TestNewPodsAvoidTheNodeThatHasTheRoom(t *testing.T) {
 	want(t, "avoided without steering", len(c.Step().Avoided), 0)
 }
 
+func TestAnInterruptedPassAfterARestartKeepsTheMarksOfTheRoom(t *testing.T) {
+	c := newCluster(t, 50)
+	c.begin(func() { c.create(81, web) })
+	before := c.Step()
+	c.Restart()
+	c.Yield = func(bool) bool { return true }
+	after := c.Plan()
+	want(t, "nodes with the second taint", len(before.Spared) > 0, true)
+	want(t, "marks", fmt.Sprint(after.Avoided, after.Spared, after.Memory.Unneeded), fmt.Sprint(before.Avoided, before.Spared, before.Memory.Unneeded))
+}
+
 // days plays 40 steady pods, 8 more for ten minutes of every hour, and one GPU pod for an hour a day, at no regular time.
 func (c *cluster) days(count int, each func()) {
 	var hourly, daily []*corev1.Pod

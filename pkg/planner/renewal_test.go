@@ -389,3 +389,27 @@ func TestRenewalGoesOnWhileDemandChanges(t *testing.T) {
 	wantEqual(t, "avoided nodes", strings.Join(p.Avoided, " "), "a-0")
 	wantEqual(t, "history", churn(w, 15*time.Minute, func(*plan.Plan) {}), history{removed: 1, evictions: 3})
 }
+
+func TestALongJobDoesNotTakeTheOnlyTurnOfSteering(t *testing.T) {
+	for due, steered := range map[int]string{2: "a-0 a-1", 4: "a-0 a-1"} {
+		w := renewing(t, 1)
+		w.Settings.Groups.UnneededTime = 10 * time.Minute
+		whileChanging(w)
+		w.Group("a", node4, 4, 10).Min = 4
+		for i := range due {
+			w.Pods(1, pod("train", "3").Named(fmt.Sprint("on", i)).OwnedBy("Job", "train").On(fmt.Sprint("a-", i)))
+			request(w, fmt.Sprint("a-", i))
+		}
+		wantEqual(t, fmt.Sprint("steered of ", due, " nodes that are due"), strings.Join(w.Plan().Avoided, " "), steered)
+	}
+}
+
+func TestNoPodIsMovedOntoANodeThatIsRenewedOnceItsJobEnds(t *testing.T) {
+	w := world.New(t)
+	w.Group("a", node4, 2, 10)
+	w.Pods(1, pod("train", "500m").OwnedBy("Job", "train").On("a-0"))
+	w.Pods(5, pod("api", "500m").On("a-0"))
+	w.Pods(2, pod("web", "400m").On("a-1"))
+	request(w, "a-0")
+	wantEqual(t, "history", run(w, 2*time.Hour, func(*plan.Plan) {}), history{})
+}

@@ -5,9 +5,22 @@ import (
 	"testing"
 
 	"headroom.dev/headroom/apis/headroom/v1alpha1"
+	"headroom.dev/headroom/pkg/nodegroup"
 	"headroom.dev/headroom/test/builders"
 	"headroom.dev/headroom/test/world"
 )
+
+func TestWaitTargetsShareRoomAfterABackoff(t *testing.T) {
+	w := world.New(t)
+	g := w.Group("a", node4, 0, 100)
+	for i := range 9 {
+		w.Set(fmt.Sprint("web", i), v1alpha1.ModeSpare, 4, pod("web", "1")).Spec.Shareable = 4
+	}
+	g.NoScaleUp = &nodegroup.Block{Reason: "MachineFailed"}
+	w.Step()
+	g.NoScaleUp = nil
+	wantScaleUps(t, w.Step(), "a 0->3")
+}
 
 func TestWaitTargetsShareRoom(t *testing.T) {
 	w := world.New(t)

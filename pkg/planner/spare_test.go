@@ -184,3 +184,22 @@ func TestSpareNodesDoNotTakeAnotherBuffersMachine(t *testing.T) {
 	w.Join(special, 1)
 	wantScaleUps(t, w.Step(), "")
 }
+
+func TestTwoNodesDoNotTakeTurnsToSeemRemovable(t *testing.T) {
+	w := world.New(t)
+	w.Settings.Consolidation.Delete = true
+	w.Group("a", node4.Zone("a"), 2, 20).Min = 1
+	w.Group("b", node4.Zone("b"), 2, 20).Min = 1
+	apps := []builders.PodBuilder{pod("app0", "300m").Spread(zone, 1, soft), pod("app1", "1200m"), pod("app2", "700m").Spread(hostname, 1, soft), pod("app3", "1")}
+	for node, running := range map[string][]int{"a-0": {0, 3}, "a-1": {3, 0}, "b-0": {3, 3}, "b-1": {2, 1, 0}} {
+		for i, app := range running {
+			w.Pods(1, apps[app].Named(fmt.Sprint(node, "-", i)).On(node))
+		}
+	}
+	w.Set("buffer", v1alpha1.ModeSpare, 4, pod("web", "1"))
+	first := w.Step()
+	for range 4 {
+		w.Now = w.Now.Add(time.Second)
+		wantEqual(t, "timers", fmt.Sprint(w.Step().UnneededSince), fmt.Sprint(first.UnneededSince))
+	}
+}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	"headroom.dev/headroom/apis/headroom/v1alpha1"
 	"headroom.dev/headroom/pkg/nodegroup"
@@ -180,4 +181,40 @@ func TestZonesShareTheRise(t *testing.T) {
 	wantScaleUps(t, w.Plan(), "a32 0->1")
 	w.Pods(3, web)
 	wantScaleUps(t, w.Plan(), "a16 0->1, b16 0->1, c16 0->1")
+}
+
+func TestOneLargePodDoesNotChooseTheNodesOfTheOthers(t *testing.T) {
+	w := afterAnHour(t, 3)
+	dear := w.Group("x32", builders.Node("32", "976Gi"), 0, 50)
+	dear.Price = 6.67
+	w.Pods(1, builders.Pod("db", "8", "200Gi"))
+	w.Pods(200, builders.Pod("web", "1", "2Gi"))
+	w.Step()
+	wantEqual(t, "nodes with much memory", dear.Replicas, 1)
+}
+
+func TestPodsThatNeedManyNodesDoNotGetTheRiseOnEach(t *testing.T) {
+	for name, pods := range map[string]struct {
+		count int
+		pod   builders.PodBuilder
+	}{
+		"disks":     {20, builders.Pod("ci", "1", "2Gi").Requesting("ephemeral-storage", "40Gi")},
+		"pod slots": {1100, builders.Pod("tiny", "10m", "32Mi")},
+	} {
+		w := afterAnHour(t, 3)
+		for _, g := range w.Groups {
+			g.Template.Node.Status.Allocatable[corev1.ResourceEphemeralStorage] = resource.MustParse("100Gi")
+		}
+		w.Pods(pods.count, pods.pod)
+		t.Run(name, func(t *testing.T) { wantScaleUps(t, w.Step(), "m4 0->10") })
+	}
+}
+
+func TestRoomForTheRiseLeavesALimitToRealDemand(t *testing.T) {
+	w := afterAnHour(t, 3)
+	w.Group("gpu", node8.Taint("gpu").Providing(gpu, "1"), 0, 50).Price = 3
+	w.Settings.Limits.MilliCPU.Max = 436_000
+	w.Pods(1, builders.Pod("web", "1", "4Gi"))
+	w.Set("train", v1alpha1.ModeAtomic, 2, pod("train", "1").Tolerating("gpu").Requesting(gpu, "1"))
+	wantScaleUps(t, w.Step(), "gpu 0->2, m8 0->1")
 }

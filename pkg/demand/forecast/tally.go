@@ -57,6 +57,14 @@ func (t Tally[T]) Total() (total float64) {
 	return total
 }
 
+// Added is like Total, but includes the counts of the values that have lost their place.
+func (t Tally[T]) Added() (total float64) {
+	for _, c := range t {
+		total += c.Count + c.Credit
+	}
+	return total
+}
+
 // Commonest is the zero value for an empty tally.
 func (t Tally[T]) Commonest() (value T) {
 	if len(t) == 0 {

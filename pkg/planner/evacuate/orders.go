@@ -27,6 +27,11 @@ func (e *Evacuator) fitsInAnyOrder(moves []*trial.Batch) bool {
 	if e.unordered == nil {
 		e.unordered = &predictedTargets{open: e.EmptiestFirst(func(*trial.Node) bool { return true }), pool: e.Ready}
 	}
+	// The drain will taint the nodes that held room has just moved to. Else two nodes could take turns to seem removable.
+	if e.targets != nil && slices.ContainsFunc(e.unordered.open, (*trial.Node).HoldsRoom) && len(e.unordered.tainted) < MaxAvoided {
+		defer func(before *predictedTargets) { e.unordered = before }(e.unordered)
+		e.unordered = e.newTargets()
+	}
 	smallestFirst := slices.Clone(moves)
 	slices.Reverse(smallestFirst)
 	if !e.fitsInOrder(smallestFirst) {

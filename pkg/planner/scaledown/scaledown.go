@@ -171,7 +171,14 @@ func (s *shrinker) prepare(candidates []*candidate, allocation allocate.Result) 
 			nodes = append(nodes, c.Node.Node)
 		}
 	}
-	s.NewDestinations(nodes, s.AvoidDue)
+	// Pods that were moved onto a node which is renewed once its Jobs end would be moved again.
+	renewedSoon := sets.New[*cluster.Node]()
+	for _, c := range s.renewals {
+		if c.kept.Reason == plan.KeptRunningJob {
+			renewedSoon.Insert(c.Node.Node)
+		}
+	}
+	s.NewDestinations(slices.DeleteFunc(nodes, renewedSoon.Has), s.AvoidDue)
 }
 
 // start begins the removals. From here on their pods hold the room that was found for them.

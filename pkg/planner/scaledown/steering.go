@@ -96,12 +96,17 @@ func (s *shrinker) steerDue() {
 	if !s.Steers() || !s.Changing() {
 		return
 	}
-	count := 0
+	count, ofGroup := 0, map[*trial.Group]int{}
 	for _, reason := range []string{plan.KeptWaitingForReplacement, plan.KeptRunningJob} {
 		for _, c := range s.renewals {
-			if c.kept.Reason != reason || !c.IsReady() || c.Removed || count >= s.budget(c.Due) {
+			if c.kept.Reason != reason || !c.IsReady() || c.Removed || s.budget(c.Due) == 0 {
 				continue
 			}
+			// One long Job must not take the only turn, and new Jobs need nodes to go to instead.
+			if count >= s.budget(c.Due) && (reason != plan.KeptRunningJob || 2*ofGroup[c.Group] >= len(c.Group.Members)) {
+				continue
+			}
+			ofGroup[c.Group]++
 			if count++; len(s.result.Unneeded) < maxSteered && !slices.Contains(s.result.Unneeded, c.Name) {
 				s.result.Unneeded = append(s.result.Unneeded, c.Name)
 			}
@@ -147,9 +152,16 @@ func (s *shrinker) tryEmptying(c *candidate) bool {
 // in a first pass that is interrupted.
 func (s *shrinker) recallSteering() {
 	for _, n := range s.Registered() {
-		if len(s.Memory.Unneeded) < maxSteered && nodestate.HasTaint(n.Object(), v1alpha1.AvoidTaint) {
+		avoided := nodestate.HasTaint(n.Object(), v1alpha1.AvoidTaint)
+		if avoided || n.HasSpareRoomTaint() {
+			s.Memory.Steered = append(s.Memory.Steered, plan.Steered{Node: n.Name})
+		}
+		if !avoided {
+			continue
+		}
+		s.Memory.Steered = append(s.Memory.Steered, plan.Steered{Node: n.Name, Second: true})
+		if _, timed := s.UnneededSince[n.Name]; (timed || !n.HoldsRoom()) && len(s.Memory.Unneeded) < maxSteered {
 			s.Memory.Unneeded = append(s.Memory.Unneeded, n.Name)
-			s.Memory.Steered = append(s.Memory.Steered, plan.Steered{Node: n.Name}, plan.Steered{Node: n.Name, Second: true})
 		}
 	}
 }

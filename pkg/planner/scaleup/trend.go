@@ -64,15 +64,27 @@ func (s Buyer) buyForTrend(batches, all []*trial.Batch) {
 
 // buyForRise returns the number of zones in which it has ordered nodes.
 func (s Buyer) buyForRise(batches, rising []*trial.Batch, rise float64) int {
-	before, zones := len(s.Nodes), sets.New[string]()
-	if s.OnlyGrow = s.forTrend(batches, rising, rise); len(s.OnlyGrow) > 0 {
+	one, several := s.forTrend(batches, rising, rise)
+	// Disks, pod slots or volumes may leave one node too little after all, and each further one would be sized for the rise again.
+	mark := s.Model.Mark()
+	if nodes, zones := s.buyFrom(one, batches); len(one) > 0 && nodes == zones {
+		return zones
+	}
+	s.Model.Undo(mark)
+	_, zones := s.buyFrom(several, batches)
+	return zones
+}
+
+func (s Buyer) buyFrom(groups []*trial.Group, batches []*trial.Batch) (nodes, zones int) {
+	before, names := len(s.Nodes), sets.New[string]()
+	if s.OnlyGrow = groups; len(groups) > 0 {
 		s.Buy(batches)
 	}
 	s.OnlyGrow = nil
 	for _, n := range s.Nodes[before:] {
-		zones.Insert(zoneOf(n.Group))
+		names.Insert(zoneOf(n.Group))
 	}
-	return zones.Len()
+	return len(s.Nodes) - before, names.Len()
 }
 
 // keepsApart reports whether the pods may need a node of their own however much room the others have.
@@ -80,12 +92,12 @@ func (s Buyer) keepsApart(b *trial.Batch) bool {
 	return b.Class.Repels() || len(b.Class.Ports) > 0 || slices.ContainsFunc(s.Spreads(b), func(spread trial.Spread) bool { return spread.Hard && !spread.Wide() })
 }
 
-// forTrend returns the best group of each zone for the batches and a rise of pods like rising. If one
-// such node is too little for the batches, it returns all groups that are no poorer in memory and not too large, for the packer to choose from.
-func (s Buyer) forTrend(batches, rising []*trial.Batch, rise float64) (best []*trial.Group) {
+// forTrend returns the best group of each zone for the batches and a rise of pods like rising, unless one such node is
+// too little for the batches. For that case, several are all groups that are no poorer in memory and not too large.
+func (s Buyer) forTrend(batches, rising []*trial.Batch, rise float64) (one, several []*trial.Group) {
 	load, lacking := s.loadFor(rising)
 	if load.CPU == 0 {
-		return nil
+		return nil, nil
 	}
 	var need plan.Size
 	for _, b := range batches {
@@ -94,20 +106,23 @@ func (s Buyer) forTrend(batches, rising []*trial.Batch, rise float64) (best []*t
 	want := plan.ToBuy(need, load, rise).Plus(lacking, rise)
 	largest := max(mostOfLoad*load.Value(), mostOfNeed*need.Value(), neverTooLarge.Value())
 	want = plan.Size{}.Plus(want, min(1, largest/want.Value()))
-	suited := lists.Filter(s.Growable(), func(g *trial.Group) bool { return s.Room(batches[0], g.Expected) > 0 })
-	best = bestOfEachZone(suited, want, func(g *trial.Group) float64 { return option{group: g, nodes: 1}.price() })
-	if !slices.ContainsFunc(best, func(g *trial.Group) bool { return !trial.FreeOn(g.Expected.Fresh).Holds(need) }) {
-		return best
+	suited := lists.Filter(s.Growable(), func(g *trial.Group) bool {
+		// Room for a rise leaves half of what a limit allows to real demand. One large pod does not decide for the others.
+		return (s.LimitsAllow(g, 2) || len(g.Covers) > 0) && slices.ContainsFunc(batches, func(b *trial.Batch) bool { return s.Room(b, g.Expected) > 0 })
+	})
+	one = bestOfEachZone(suited, want, func(g *trial.Group) float64 { return option{group: g, nodes: 1}.price() })
+	if slices.ContainsFunc(one, func(g *trial.Group) bool { return !trial.FreeOn(g.Expected.Fresh).Holds(need) }) {
+		one = nil
 	}
 	// What a commitment has left may pay for just one of the nodes.
-	best = bestOfEachZone(suited, want, func(g *trial.Group) float64 { return g.Price })
+	best := bestOfEachZone(suited, want, func(g *trial.Group) float64 { return g.Price })
 	scarce, leastMemory := false, math.Inf(1)
 	for _, g := range best {
 		leastMemory, largest = min(leastMemory, likeShape*memoryPerCPU(g)), max(largest, trial.FreeOn(g.Expected.Fresh).Value())
 		// Packing leaves less than half of the nodes unused.
 		scarce = scarce || !(plan.Size{}).Plus(trial.FreeOn(g.Expected.Fresh), float64(s.Growth(g))/2).Holds(need)
 	}
-	return lists.Filter(suited, func(g *trial.Group) bool {
+	return one, lists.Filter(suited, func(g *trial.Group) bool {
 		alike := memoryPerCPU(g) >= leastMemory && trial.FreeOn(g.Expected.Fresh).Value() <= largest
 		// Once the best groups had run out, the packer would have to take any that is rich in memory, however dear.
 		return slices.Contains(best, g) || !scarce && alike || len(g.Covers) > 0

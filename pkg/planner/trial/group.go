@@ -204,13 +204,7 @@ func (t *Trial) Growth(g *Group) int {
 	if t.Block(g) != nil || t.OnlyGrow != nil && !slices.Contains(t.OnlyGrow, g) {
 		return 0
 	}
-	room := int64(g.Max - g.Size())
-	for i, l := range t.Limits {
-		if g.Uses[i] > 0 {
-			room = min(room, l.Room()/g.Uses[i])
-		}
-	}
-	return t.affordable(g, int(max(room, 0)))
+	return t.withinLimits(g, g.Max-g.Size())
 }
 
 // Growable returns the groups that may be given another node.

@@ -189,6 +189,20 @@ func (t *Trial) Exceeded(g *Group) *Limit {
 	return nil
 }
 
+// LimitsAllow reports whether so many more nodes of the group would break no limit.
+func (t *Trial) LimitsAllow(g *Group, nodes int) bool { return t.withinLimits(g, nodes) == nodes }
+
+// withinLimits returns how many of so many more nodes of the group would break no limit.
+func (t *Trial) withinLimits(g *Group, nodes int) int {
+	room := int64(nodes)
+	for i, l := range t.Limits {
+		if g.Uses[i] > 0 {
+			room = min(room, l.Room()/g.Uses[i])
+		}
+	}
+	return t.affordable(g, int(max(room, 0)))
+}
+
 // BelowMinimum returns the first limit whose minimum the node's removal would break, or nil.
 func (t *Trial) BelowMinimum(n *Node) *Limit {
 	for _, l := range t.Limits {
