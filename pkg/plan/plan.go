@@ -99,7 +99,7 @@ type Round struct {
 	Closed sets.Set[string]
 	// Leftover is the room that those destinations have left, less the load of the nodes that were given credit for it.
 	Leftover Size
-	Work   int
+	Work     int
 	// Wake is when the first of their timers ends.
 	Wake time.Time
 }

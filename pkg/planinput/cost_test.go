@@ -103,3 +103,12 @@ func TestRoomThatCostsNothingTakesNoneOfTheCap(t *testing.T) {
 		want(t, "workers beside "+name, c.workers.Replicas, 11)
 	}
 }
+
+func TestASmallBufferLeavesTheRestOfAGapFree(t *testing.T) {
+	c := newCluster(t, 0)
+	c.Groups = nil
+	c.Group("a", builders.Node("64", "256Gi"), 1, 100).Min = 1
+	c.Set("small", v1alpha1.ModeSpare, 1, builders.Pod("tiny", "100m", "100Mi"))
+	c.begin(func() { c.create(40, web) })
+	c.wantRoom("4 of 1 for pods that run anywhere")
+}

@@ -3,11 +3,13 @@ package planinput
 import (
 	"math"
 	"slices"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 	nodeutil "k8s.io/kubernetes/pkg/util/node"
 
+	"headroom.dev/headroom/apis/headroom/v1alpha1"
 	"headroom.dev/headroom/pkg/cluster"
 	"headroom.dev/headroom/pkg/nodegroup"
 	"headroom.dev/headroom/pkg/plan"
@@ -29,11 +31,7 @@ func (w *WaitTarget) readNodes(in *plan.Input) {
 		kept, busy := w.keptByMinimum(g)
 		groups[g.ID] = supply{g, kept, busy}
 	}
-	for _, set := range in.Sets {
-		for _, placement := range set.Status.Placements {
-			taken.Insert(placement.Node)
-		}
-	}
+	declared := sync.OnceValue(func() map[string][]declaredChunks { return w.declaredByNode(in, taken) })
 	for _, p := range w.history.Pools {
 		p.gaps = nil
 		for i := range p.machines {
@@ -48,14 +46,43 @@ func (w *WaitTarget) readNodes(in *plan.Input) {
 				m.open, m.fixed = float64(g.Max-max(g.busy, g.Min)), g.Min >= g.Max
 			}
 			for _, node := range g.kept {
-				object := node.Object()
+				object, chunks := node.Object(), declared()[node.Name]
 				if len(p.gaps) < mostGaps && !taken.Has(node.Name) && nodeutil.IsNodeReady(object) && !object.Spec.Unschedulable && p.admit(object) {
 					taken.Insert(node.Name)
-					p.gaps = append(p.gaps, gapOf(p.amounts(node.Info().Allocatable), p.amounts(node.Info().Requested), 1, object.Labels, 1))
+					p.gaps = append(p.gaps, p.gapOn(node, chunks))
 				}
 			}
 		}
 	}
+}
+
+// declaredChunks are one buffer's on one node.
+type declaredChunks struct {
+	requests *framework.Resource
+	count    int32
+}
+
+// declaredByNode returns the chunks of buffers. Nodes that a set may have to itself are taken instead.
+func (w *WaitTarget) declaredByNode(in *plan.Input, taken sets.Set[string]) map[string][]declaredChunks {
+	byNode := map[string][]declaredChunks{}
+	for _, set := range in.Sets {
+		for _, placement := range set.Status.Placements {
+			if set.Spec.Mode != v1alpha1.ModeSpare || set.Spec.SpareNodes != nil || len(set.Spec.PodSets) != 1 {
+				taken.Insert(placement.Node)
+			} else {
+				byNode[placement.Node] = append(byNode[placement.Node], declaredChunks{&w.shapeOfTemplate(&set.Spec.PodSets[0].Template).Requests, placement.Count})
+			}
+		}
+	}
+	return byNode
+}
+
+func (p *pool) gapOn(node *cluster.Node, declared []declaredChunks) machine {
+	gap := gapOf(p.amounts(node.Info().Allocatable), p.amounts(node.Info().Requested), 1, node.Object().Labels, 1)
+	for _, chunks := range declared {
+		gap = gapOf(gap.Free, p.amounts(chunks.requests), float64(chunks.count), gap.labels, 1)
+	}
+	return gap
 }
 
 // keptByMinimum returns the nodes that a group keeps whatever their load, and how many of its nodes have pods. Neither

@@ -106,7 +106,7 @@ func (w *WaitTarget) declaredRoom(in *plan.Input) map[*pool][]forecast.Chunks {
 		for _, placement := range set.Status.Placements {
 			count += placement.Count
 		}
-		s := w.sortTemplate(&set.Spec.PodSets[0].Template)
+		s := w.sort(w.shapeOfTemplate(&set.Spec.PodSets[0].Template))
 		if p := w.history.pool(s.key); p != nil && s.ok && count > 0 {
 			room[p] = append(room[p], forecast.Chunks{Shape: s.shape, Count: int(count)})
 		}
@@ -114,11 +114,11 @@ func (w *WaitTarget) declaredRoom(in *plan.Input) map[*pool][]forecast.Chunks {
 	return room
 }
 
-func (w *WaitTarget) sortTemplate(template *corev1.PodTemplateSpec) sorted {
+func (w *WaitTarget) shapeOfTemplate(template *corev1.PodTemplateSpec) *cluster.Shape {
 	if w.templates[template] == nil {
 		w.templates[template] = cluster.NewClass(&corev1.Pod{Spec: template.Spec}, true).Shape
 	}
-	return w.sort(w.templates[template])
+	return w.templates[template]
 }
 
 // claim takes what it is worth to spare a pod a wait, as a price per hour that is paid for one slot.

@@ -149,3 +149,13 @@ func TestABudgetHoldsBackOnlyItsCauses(t *testing.T) {
 		}
 	}
 }
+
+func TestABudgetForOneCauseHoldsNoOtherBack(t *testing.T) {
+	w := world.New(t)
+	w.Settings.Consolidation.Delete = true
+	w.Settings.Budgets = []config.Budget{{Nodes: 1}, {Nodes: 0, Causes: []string{string(plan.CauseConsolidated)}}}
+	w.Group("a", node4, 2, 5)
+	w.Pods(1, pod("api", "2500m").On("a-0"))
+	w.Pods(3, pod("web", "200m").On("a-1"))
+	wantEqual(t, "history", run(w, time.Hour, func(*plan.Plan) {}), history{removed: 1, evictions: 3})
+}

@@ -412,4 +412,9 @@ func TestNoPodIsMovedOntoANodeThatIsRenewedOnceItsJobEnds(t *testing.T) {
 	w.Pods(2, pod("web", "400m").On("a-1"))
 	request(w, "a-0")
 	wantEqual(t, "history", run(w, 2*time.Hour, func(*plan.Plan) {}), history{})
+
+	w.Group("fuller", node4, 1, 1).Min = 1
+	w.Pods(1, pod("cache", "3100m").On("fuller-0"))
+	wantEqual(t, "history beside another node", run(w, 2*time.Hour, func(*plan.Plan) {}), history{removed: 1, evictions: 2})
+	wantEqual(t, "pods on the node that is due", w.Model.Node("a-0").MovableCount(), 6)
 }

@@ -11,6 +11,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"headroom.dev/headroom/apis/headroom/v1alpha1"
 	"headroom.dev/headroom/pkg/plan"
 	"headroom.dev/headroom/test/builders"
 	"headroom.dev/headroom/test/world"
@@ -234,6 +235,24 @@ func TestEvictionsWaitInProportionToTheirHarm(t *testing.T) {
 		t.Errorf("plain pods were evicted after %s, and pods that take two minutes to start after %s", short, long)
 	}
 	wantEqual(t, "the wait of pods that failed a probe a day after they started", waited(readyAfter(24*time.Hour)), short)
+}
+
+func TestEvictionsDoNotWaitWhileALimitHoldsDemandBack(t *testing.T) {
+	for name, demand := range map[string]func(*world.World){
+		"a pod":     func(w *world.World) { w.Pods(1, pod("big", "6")) },
+		"a request": func(w *world.World) { w.Set("big", v1alpha1.ModeAtomic, 1, pod("big", "6")) },
+	} {
+		w := world.New(t)
+		whileChanging(w)
+		w.Group("a", node4, 2, 5)
+		large := w.Group("large", node8, 0, 5)
+		w.Settings.Limits.MaxNodes = 3
+		w.Pods(10, pod("web", "100m").On("a-0"))
+		w.Pods(10, pod("api", "250m").On("a-1"))
+		demand(w)
+		churn(w, 15*time.Minute, func(*plan.Plan) {})
+		wantEqual(t, "machines for "+name, large.Replicas, 1)
+	}
 }
 
 func TestATimerOutlastsAReplicaThatIsStarting(t *testing.T) {

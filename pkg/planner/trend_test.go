@@ -57,6 +57,15 @@ func TestABurstGetsNoNodeThatIsMostOfASmallCluster(t *testing.T) {
 	}
 }
 
+func TestABurstOfLargePodsBesideSmallOnesGetsNoSuchNodeEither(t *testing.T) {
+	w := afterAnHour(t, 0)
+	w.Group("m16", builders.Node("16", "64Gi"), 0, 50).Price = 0.7
+	w.Add(builders.Node("20", "80Gi").Named("full"), builders.Pod("load", "20", "80Gi").On("full").Obj())
+	w.Pods(2, builders.Pod("job", "15", "60Gi").OwnedBy("Job", "job"))
+	w.Pods(1, builders.Pod("web", "1", "4Gi"))
+	wantScaleUps(t, w.Step(), "m16 0->2")
+}
+
 func TestPodsThatMayGoAnywhereAreNotDrawnOntoAnotherPodsDearNodes(t *testing.T) {
 	w := afterAnHour(t, 0)
 	w.Group("licensed", builders.Node("8", "32Gi").Label("licensed", "yes"), 0, 50).Price = 9
@@ -184,13 +193,23 @@ func TestZonesShareTheRise(t *testing.T) {
 }
 
 func TestOneLargePodDoesNotChooseTheNodesOfTheOthers(t *testing.T) {
+	for small, want := range map[int]string{20: "x32 0->1", 216: "m32 0->6, x32 0->1"} {
+		w := afterAnHour(t, 3)
+		w.Group("x32", builders.Node("32", "976Gi"), 0, 50).Price = 6.67
+		w.Pods(1, builders.Pod("db", "8", "200Gi"))
+		w.Pods(small, builders.Pod("web", "1", "4Gi"))
+		wantScaleUps(t, w.Step(), want)
+	}
+}
+
+func TestTheLastNodeUnderALimitIsStillTheCheapest(t *testing.T) {
 	w := afterAnHour(t, 3)
-	dear := w.Group("x32", builders.Node("32", "976Gi"), 0, 50)
-	dear.Price = 6.67
-	w.Pods(1, builders.Pod("db", "8", "200Gi"))
-	w.Pods(200, builders.Pod("web", "1", "2Gi"))
-	w.Step()
-	wantEqual(t, "nodes with much memory", dear.Replicas, 1)
+	w.Groups = nil
+	w.Group("m16", builders.Node("16", "64Gi"), 0, 50).Price = 0.7
+	w.Group("gpu", node8.Providing(gpu, "1"), 0, 50).Price = 3
+	w.Settings.Limits.MilliCPU.Max = 424_000
+	w.Pods(1, builders.Pod("web", "1", "4Gi"))
+	wantScaleUps(t, w.Step(), "m16 0->1")
 }
 
 func TestPodsThatNeedManyNodesDoNotGetTheRiseOnEach(t *testing.T) {
@@ -216,5 +235,5 @@ func TestRoomForTheRiseLeavesALimitToRealDemand(t *testing.T) {
 	w.Settings.Limits.MilliCPU.Max = 436_000
 	w.Pods(1, builders.Pod("web", "1", "4Gi"))
 	w.Set("train", v1alpha1.ModeAtomic, 2, pod("train", "1").Tolerating("gpu").Requesting(gpu, "1"))
-	wantScaleUps(t, w.Step(), "gpu 0->2, m8 0->1")
+	wantScaleUps(t, w.Step(), "c4 0->1, gpu 0->2")
 }

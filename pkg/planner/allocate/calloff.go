@@ -61,7 +61,7 @@ func (s *allocator) callOffRemovals(batches []*trial.Batch) {
 func (s *allocator) podsAwait(n *trial.Node) bool {
 	g, short := n.Group, lists.Filter(s.pending, func(b *trial.Batch) bool { return b.Short() && !s.Model.Expendable(b.Class) })
 	fits := func(b *trial.Batch) bool { return s.Room(b, g.Expected) > 0 }
-	return g.Size() == g.Max && s.Block(g) == nil && slices.ContainsFunc(short, fits) || freesLimit(s.Trial, n, short)
+	return g.Size() == g.Max && s.Block(g) == nil && slices.ContainsFunc(short, fits) || FreesLimit(s.Trial, n, short)
 }
 
 // revocable includes a node that is only waiting for its taint to be taken off again.

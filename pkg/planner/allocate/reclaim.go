@@ -39,7 +39,7 @@ func reclaimable(s scaleup.Buyer, batches []*trial.Batch, whole bool, firstNew i
 		if !trial.AnyShort(batches) {
 			break
 		}
-		if !mayMakeWay(s.Trial, n) || !freesLimit(s.Trial, n, batches) {
+		if !mayMakeWay(s.Trial, n) || !FreesLimit(s.Trial, n, batches) {
 			continue
 		}
 		before := trial.TotalPlaced(batches)
@@ -88,7 +88,8 @@ func heldByLimit(s *trial.Trial, batches []*trial.Batch) bool {
 	return slices.ContainsFunc(batches, func(b *trial.Batch) bool { return len(blockedGroups(s, b)) > 0 })
 }
 
-func freesLimit(s *trial.Trial, n *trial.Node, batches []*trial.Batch) bool {
+// FreesLimit reports whether the node counts against a limit that keeps some of the batches short.
+func FreesLimit(s *trial.Trial, n *trial.Node, batches []*trial.Batch) bool {
 	return slices.ContainsFunc(batches, func(b *trial.Batch) bool {
 		return slices.ContainsFunc(blockedGroups(s, b), func(g *trial.Group) bool { return s.Exceeded(g).Of(n) > 0 })
 	})

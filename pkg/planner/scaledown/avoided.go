@@ -40,7 +40,8 @@ func (s *shrinker) chooseAvoided() bool {
 func (s *shrinker) taintDue(draining bool) (inPlace bool) {
 	missing := 0
 	for _, c := range s.renewals {
-		if !s.AvoidDue || !c.IsReady() || c.Removed {
+		avoid := s.AvoidDue || draining && c.kept.Reason == plan.KeptRunningJob
+		if !avoid || !c.IsReady() || c.Removed {
 			continue
 		}
 		if !nodestate.HasTaint(c.Object(), v1alpha1.AvoidTaint) {

@@ -9,6 +9,7 @@ import (
 
 	"headroom.dev/headroom/pkg/cluster"
 	"headroom.dev/headroom/pkg/plan"
+	"headroom.dev/headroom/pkg/planner/allocate"
 	"headroom.dev/headroom/pkg/planner/trial"
 )
 
@@ -84,5 +85,6 @@ func (s *shrinker) awaitsTurnover(c *candidate) bool {
 	}
 	waits *= s.harm(c.pods) * s.averagePodCost() / max(c.Price(), trial.PriceTolerance)
 	due := c.since.Add(time.Duration(min(waits*float64(c.wait), float64(movesRemembered))))
-	return s.Before(plan.Earliest(due, s.Turnover.Until))
+	// Money is not all that waiting costs while the node keeps demand from getting its machine.
+	return s.Before(plan.Earliest(due, s.Turnover.Until)) && !allocate.FreesLimit(s.Trial, c.Node, s.unserved)
 }

@@ -18,6 +18,8 @@ type rank struct {
 	movable, pods      int
 	since              time.Duration
 	price, utilization float64
+	// barred is 1 if no budget lets the node be drained now. It must not take the room of one that may.
+	barred int
 	// worth is what its pods get for its price. It is zero while demand stands still.
 	worth float64
 	// index is the node's. inZone is how many nodes its zone would have when its turn comes.
@@ -31,6 +33,8 @@ func byMerit(a, b *rank) int {
 	switch {
 	case min(a.movable, 1) != min(b.movable, 1):
 		return cmp.Compare(a.movable, b.movable)
+	case a.barred != b.barred:
+		return cmp.Compare(a.barred, b.barred)
 	case a.worth != b.worth:
 		return cmp.Compare(a.worth, b.worth)
 	case a.since != b.since:
@@ -44,16 +48,19 @@ func byMerit(a, b *rank) int {
 // nodes gives first, and then the last by name: placement fills from the first.
 func (s *shrinker) sortCandidates(candidates []*candidate) {
 	values, ranks := make([]rank, len(candidates)), make([]*rank, len(candidates))
-	steered := sets.New(s.Memory.Unneeded...)
+	chosen := sets.New(s.Memory.Unneeded...)
 	for i, c := range candidates {
 		values[i] = rank{
 			candidate: c, movable: c.MovableCount(), pods: len(c.Info().Pods), since: c.since.Sub(s.Now),
 			price: c.Price(), utilization: c.utilization, index: c.Index,
 		}
+		if c.MovableCount() > 0 && c.cause != &steered && s.budget(c.cause.name) == 0 {
+			values[i].barred = 1
+		}
 		// Where pods leave by themselves their number matters less than what the node is good for.
 		if s.Changing() {
 			values[i].worth = plan.SizeOf(c.Workload()).Value() / max(c.Price(), trial.PriceTolerance)
-			if steered.Has(c.Name) || c.since.Before(s.Now) {
+			if chosen.Has(c.Name) || c.since.Before(s.Now) {
 				values[i].worth *= chosenWorth
 			}
 		}

@@ -53,6 +53,8 @@ type shrinker struct {
 	*evacuate.Evacuator
 	result    Result
 	givenBack sets.Set[*trial.Node]
+	// unserved are the pending pods and the bookings that have found no room.
+	unserved []*trial.Batch
 	// empty are the candidates that have no pod to move.
 	empty []*candidate
 	// podCost is what an average pod costs per hour. It is set on first use.
@@ -71,7 +73,8 @@ type shrinker struct {
 // Run starts from the trial as allocation left it.
 func Run(buyer scaleup.Buyer, allocation allocate.Result) Result {
 	// The expanders and balancing say where growth should go. A replacement is about price alone.
-	s := &shrinker{Evacuator: &evacuate.Evacuator{Buyer: buyer.CheapestOnly()}, givenBack: allocation.GivenBack, repelled: map[*cluster.Class]bool{}}
+	s := &shrinker{Evacuator: &evacuate.Evacuator{Buyer: buyer.CheapestOnly()}, givenBack: allocation.GivenBack, unserved: unserved(allocation)}
+	s.repelled, s.budgets = map[*cluster.Class]bool{}, map[plan.Cause]int{}
 	if !s.Settings.Consolidation.Replace {
 		s.Memory.SwapSearch = plan.SwapSearch{}
 	}
@@ -106,6 +109,16 @@ func Run(buyer scaleup.Buyer, allocation allocate.Result) Result {
 	s.result.TaintsInPlace = s.chooseAvoided()
 	s.result.Kept = slices.DeleteFunc(s.result.Kept, func(k plan.Kept) bool { return k.Node == "" })
 	return s.result
+}
+
+func unserved(allocation allocate.Result) []*trial.Batch {
+	batches := slices.Clip(allocation.Pending)
+	for i := range allocation.Sets {
+		if set := &allocation.Sets[i]; set.Booking() && set.Active() {
+			batches = append(batches, set.Batches...)
+		}
+	}
+	return lists.Filter(batches, func(b *trial.Batch) bool { return b.Short() && b.MayBuy })
 }
 
 func (s *shrinker) shrink(candidates []*candidate) {
@@ -150,7 +163,7 @@ func (s *shrinker) count(allocation allocate.Result) {
 	if s.rules != nil {
 		return
 	}
-	s.rules, s.budgets = drainability.New(&s.Input), map[plan.Cause]int{}
+	s.rules = drainability.New(&s.Input)
 	s.draining = len(lists.Filter(s.Leaving, func(l plan.Leaving) bool { return l.Drain }))
 	for _, b := range allocation.Displaced {
 		s.rules.Spend(b.Pods)

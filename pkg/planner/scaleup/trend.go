@@ -65,6 +65,13 @@ func (s Buyer) buyForTrend(batches, all []*trial.Batch) {
 // buyForRise returns the number of zones in which it has ordered nodes.
 func (s Buyer) buyForRise(batches, rising []*trial.Batch, rise float64) int {
 	one, several := s.forTrend(batches, rising, rise)
+	// Pods that need other nodes get those first, since the rest may fit beside them.
+	if large := lists.Filter(batches, func(b *trial.Batch) bool { return !s.anyHolds(several, b) }); len(large) > 0 && len(large) < len(batches) {
+		s.buyForRise(large, rising, 0)
+		s.FitAll(batches...)
+		batches = lists.Filter(batches, (*trial.Batch).Short)
+		one, several = s.forTrend(batches, rising, rise)
+	}
 	// Disks, pod slots or volumes may leave one node too little after all, and each further one would be sized for the rise again.
 	mark := s.Model.Mark()
 	if nodes, zones := s.buyFrom(one, batches); len(one) > 0 && nodes == zones {
@@ -73,6 +80,10 @@ func (s Buyer) buyForRise(batches, rising []*trial.Batch, rise float64) int {
 	s.Model.Undo(mark)
 	_, zones := s.buyFrom(several, batches)
 	return zones
+}
+
+func (s Buyer) anyHolds(groups []*trial.Group, b *trial.Batch) bool {
+	return slices.ContainsFunc(groups, func(g *trial.Group) bool { return s.Room(b, g.Expected) > 0 })
 }
 
 func (s Buyer) buyFrom(groups []*trial.Group, batches []*trial.Batch) (nodes, zones int) {
@@ -96,7 +107,7 @@ func (s Buyer) keepsApart(b *trial.Batch) bool {
 // too little for the batches. For that case, several are all groups that are no poorer in memory and not too large.
 func (s Buyer) forTrend(batches, rising []*trial.Batch, rise float64) (one, several []*trial.Group) {
 	load, lacking := s.loadFor(rising)
-	if load.CPU == 0 {
+	if load.CPU == 0 || len(batches) == 0 {
 		return nil, nil
 	}
 	var need plan.Size
@@ -107,10 +118,14 @@ func (s Buyer) forTrend(batches, rising []*trial.Batch, rise float64) (one, seve
 	largest := max(mostOfLoad*load.Value(), mostOfNeed*need.Value(), neverTooLarge.Value())
 	want = plan.Size{}.Plus(want, min(1, largest/want.Value()))
 	suited := lists.Filter(s.Growable(), func(g *trial.Group) bool {
-		// Room for a rise leaves half of what a limit allows to real demand. One large pod does not decide for the others.
-		return (s.LimitsAllow(g, 2) || len(g.Covers) > 0) && slices.ContainsFunc(batches, func(b *trial.Batch) bool { return s.Room(b, g.Expected) > 0 })
+		// One large pod does not decide for the others.
+		return slices.ContainsFunc(batches, func(b *trial.Batch) bool { return s.Room(b, g.Expected) > 0 })
 	})
 	one = bestOfEachZone(suited, want, func(g *trial.Group) float64 { return option{group: g, nodes: 1}.price() })
+	// The last of what a limit allows is for real demand.
+	if slices.ContainsFunc(one, func(g *trial.Group) bool { return !s.LimitsAllow(g, 2) }) {
+		return nil, nil
+	}
 	if slices.ContainsFunc(one, func(g *trial.Group) bool { return !trial.FreeOn(g.Expected.Fresh).Holds(need) }) {
 		one = nil
 	}
