@@ -3,7 +3,6 @@ package planinput
 import (
 	"math"
 	"slices"
-	"sync"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
@@ -26,12 +25,12 @@ func (w *WaitTarget) readNodes(in *plan.Input) {
 		kept []*cluster.Node
 		busy int
 	}
-	groups, taken := make(map[nodegroup.ID]supply, len(in.Groups)), sets.New[string]()
+	groups := make(map[nodegroup.ID]supply, len(in.Groups))
 	for _, g := range in.Groups {
 		kept, busy := w.keptByMinimum(g)
 		groups[g.ID] = supply{g, kept, busy}
 	}
-	declared := sync.OnceValue(func() map[string][]declaredChunks { return w.declaredByNode(in, taken) })
+	declared, taken := w.declaredByNode(in)
 	for _, p := range w.history.Pools {
 		p.gaps = nil
 		for i := range p.machines {
@@ -46,10 +45,10 @@ func (w *WaitTarget) readNodes(in *plan.Input) {
 				m.open, m.fixed = float64(g.Max-max(g.busy, g.Min)), g.Min >= g.Max
 			}
 			for _, node := range g.kept {
-				object, chunks := node.Object(), declared()[node.Name]
+				object := node.Object()
 				if len(p.gaps) < mostGaps && !taken.Has(node.Name) && nodeutil.IsNodeReady(object) && !object.Spec.Unschedulable && p.admit(object) {
 					taken.Insert(node.Name)
-					p.gaps = append(p.gaps, p.gapOn(node, chunks))
+					p.gaps = append(p.gaps, p.gapOn(node, declared[node.Name]))
 				}
 			}
 		}
@@ -62,9 +61,9 @@ type declaredChunks struct {
 	count    int32
 }
 
-// declaredByNode returns the chunks of buffers. Nodes that a set may have to itself are taken instead.
-func (w *WaitTarget) declaredByNode(in *plan.Input, taken sets.Set[string]) map[string][]declaredChunks {
-	byNode := map[string][]declaredChunks{}
+// declaredByNode returns the chunks of buffers, and the nodes that a set may have to itself.
+func (w *WaitTarget) declaredByNode(in *plan.Input) (byNode map[string][]declaredChunks, taken sets.Set[string]) {
+	byNode, taken = map[string][]declaredChunks{}, sets.New[string]()
 	for _, set := range in.Sets {
 		for _, placement := range set.Status.Placements {
 			if set.Spec.Mode != v1alpha1.ModeSpare || set.Spec.SpareNodes != nil || len(set.Spec.PodSets) != 1 {
@@ -74,7 +73,7 @@ func (w *WaitTarget) declaredByNode(in *plan.Input, taken sets.Set[string]) map[
 			}
 		}
 	}
-	return byNode
+	return byNode, taken
 }
 
 func (p *pool) gapOn(node *cluster.Node, declared []declaredChunks) machine {
