@@ -13,15 +13,14 @@ import (
 const roundingError = 1e-9
 
 // cost is the most that some room adds to the bill: the price of the whole machines that it takes if it finds no gap
-// but those that cost nothing. free is the size of such room that no node is known for.
-func (p *pool) cost(room []forecast.Chunks, free float64) (cost float64) {
+// but those that cost nothing. A node that is waiting to go is not among those, since room on it keeps it.
+func (p *pool) cost(room []forecast.Chunks) (cost float64) {
 	all := make([]*filling, 0, len(p.gaps)+len(p.machines))
 	for _, m := range slices.Concat(p.gaps, p.machines) {
 		all = append(all, &filling{machine: m})
 	}
 	for _, chunks := range room {
-		count := max(float64(chunks.Count)-free/chunks.Size, 0)
-		free = max(free-chunks.Size*float64(chunks.Count), 0)
+		count := float64(chunks.Count)
 		if !p.fitsAMachine(chunks.Shape) {
 			cost += count * p.priceOf(chunks.Shape).share
 		} else if domains := p.domains(chunks.SpreadOver); len(domains) == 0 {

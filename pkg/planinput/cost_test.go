@@ -112,3 +112,12 @@ func TestASmallBufferLeavesTheRestOfAGapFree(t *testing.T) {
 	c.begin(func() { c.create(40, web) })
 	c.wantRoom("4 of 1 for pods that run anywhere")
 }
+
+func TestNodesThatAFallLeavesBehindDoNotRaiseTheCap(t *testing.T) {
+	c := newCluster(t, 0)
+	var pods []*corev1.Pod
+	c.begin(func() { pods = c.create(80, web) })
+	c.delete(pods[40:])
+	c.minute()
+	c.wantRoom()
+}

@@ -29,8 +29,6 @@ type roomSet struct {
 type claim struct {
 	*pool
 	room func(share float64) []forecast.Chunks
-	// free is the size of the room that is there anyway.
-	free float64
 	// step is the price of the least that can be bought for it. wanted and granted are in steps.
 	step            float64
 	wanted, granted int
@@ -67,7 +65,7 @@ func (w *WaitTarget) size(in *plan.Input) {
 	declared := w.declaredRoom(in)
 	var claims []*claim
 	for _, p := range w.history.Pools {
-		claims = append(claims, p.claim(worth, feedback.SpikeWaits(target), budget, declared[p], in.Settings.Groups.UnneededTime))
+		claims = append(claims, p.claim(worth, feedback.SpikeWaits(target), budget, declared[p]))
 	}
 	grant(claims, budget)
 
@@ -122,10 +120,8 @@ func (w *WaitTarget) shapeOfTemplate(template *corev1.PodTemplateSpec) *cluster.
 }
 
 // claim takes what it is worth to spare a pod a wait, as a price per hour that is paid for one slot.
-func (p *pool) claim(worth, spikeWaits, budget float64, declared []forecast.Chunks, lingers time.Duration) *claim {
-	// Nodes stay for a while after demand has fallen, whether or not room is kept on them.
-	load, lately := p.Size(lingers)
-	c := &claim{pool: p, free: lately - load}
+func (p *pool) claim(worth, spikeWaits, budget float64, declared []forecast.Chunks) *claim {
+	c, load := &claim{pool: p}, p.Size()
 	worthOf := func(chunk forecast.Shape) float64 {
 		// Where the pool's pods would not fill a machine, the room pays for more than its share of one.
 		price := p.priceOf(chunk)
@@ -133,7 +129,7 @@ func (p *pool) claim(worth, spikeWaits, budget float64, declared []forecast.Chun
 	}
 	tooDear := func(chunks forecast.Chunks) bool {
 		chunks.Count, chunks.SpreadOver = 1, ""
-		return p.priceOf(chunks.Shape).least > budget && p.cost([]forecast.Chunks{chunks}, 0) > budget
+		return p.priceOf(chunks.Shape).least > budget && p.cost([]forecast.Chunks{chunks}) > budget
 	}
 	p.capped = slices.ContainsFunc(p.Room(1, spikeWaits, declared, worthOf), tooDear)
 	c.room = func(share float64) []forecast.Chunks {
@@ -156,7 +152,7 @@ func (p *pool) claim(worth, spikeWaits, budget float64, declared []forecast.Chun
 			c.step = max(c.step, p.priceOf(chunks.Shape).least)
 		}
 		c.step = max(c.step, budget/mostSteps)
-		c.wanted = int(min(math.Ceil(p.cost(room, c.free)/c.step-roundingError), mostSteps+1))
+		c.wanted = int(min(math.Ceil(p.cost(room)/c.step-roundingError), mostSteps+1))
 	}
 	return c
 }
@@ -203,7 +199,7 @@ func grant(claims []*claim, budget float64) {
 // within returns the largest share of the room that was granted, and whether that is all of it.
 func (c *claim) within() (room []forecast.Chunks, all bool) {
 	affordable := func(room []forecast.Chunks) bool {
-		return c.cost(room, c.free) <= c.step*(float64(c.granted)+roundingError)+c.rest
+		return c.cost(room) <= c.step*(float64(c.granted)+roundingError)+c.rest
 	}
 	if whole := c.room(1); c.granted == c.wanted || affordable(whole) {
 		return whole, true

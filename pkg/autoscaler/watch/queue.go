@@ -44,6 +44,9 @@ func NewQueue(clock clock.Clock, isDemand func(old, current client.Object) bool)
 	return &Queue{clock: clock, isDemand: isDemand, wake: make(chan struct{}, 1), demanded: make(chan struct{}, 1), bursts: bursts{}, arrivals: arrivals{}}
 }
 
+// String keeps an informer that has stopped from reading the queue's fields, unlocked, for its error.
+func (q *Queue) String() string { return "the queue of changes" }
+
 // OnAdd implements cache.ResourceEventHandler.
 func (q *Queue) OnAdd(obj any, _ bool) { q.OnUpdate(nil, obj) }
 

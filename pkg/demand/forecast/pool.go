@@ -149,15 +149,14 @@ func (p *Pool) Learning() bool {
 	return true
 }
 
-// Size is the summed size of the pool's pods now, and its highest over some time.
-func (p *Pool) Size(over time.Duration) (now, highest float64) {
+// Size is the summed size of the pool's pods.
+func (p *Pool) Size() (size float64) {
 	for i, t := range p.each {
 		if t.Model != nil {
-			now = t.Model.ago(0) * unitOf(i)
-			highest = float64(slices.Max(last(t.Model.recent, int(over/time.Minute)+1))) * unitOf(i)
+			size = t.Model.ago(0) * unitOf(i)
 		}
 	}
-	return now, highest
+	return size
 }
 
 // Usual yields, for each tier, the chunk that holds most of its pods, and how many new ones it has had lately.
