@@ -47,11 +47,9 @@ func (c *Owners) OnSpecChange(ctx context.Context, changed func()) error {
 		}
 	}}
 	for _, informer := range c.Informers {
-		registration, err := informer.AddEventHandler(handler)
-		if err != nil {
+		if err := Handle(ctx, informer, handler); err != nil {
 			return err
 		}
-		context.AfterFunc(ctx, func() { _ = informer.RemoveEventHandler(registration) }) // It fails only for a foreign registration.
 	}
 	return nil
 }

@@ -56,11 +56,12 @@ func (s *allocator) shareRoom(spare []*Set) {
 			set.borrowed, b.Want = borrowing{asks - keeps, b.Class, from}, b.Want-(asks-keeps)
 		}
 		// Room that cannot be had serves nobody.
-		suited := lists.Filter(s.Groups, func(g *trial.Group) bool { return s.Room(b, g.Expected) > 0 })
-		mayGrow := slices.ContainsFunc(suited, func(g *trial.Group) bool { return s.Growth(g) > 0 })
 		ready := meta.FindStatusCondition(set.Status.Conditions, v1alpha1.ConditionReady)
 		lentToRollout := ready != nil && ready.Reason == v1alpha1.ReasonDelayed
-		if len(suited) > 0 && (mayGrow || set.Status.Unplaced == 0 || lentToRollout) && len(lenders) < mostLenders {
+		obtainable := slices.ContainsFunc(s.Groups, func(g *trial.Group) bool {
+			return s.Room(b, g.Expected) > 0 && (set.Status.Unplaced == 0 || lentToRollout || s.Growth(g) > 0)
+		})
+		if obtainable && len(lenders) < mostLenders {
 			lenders = append(lenders, lender{b, asks, keeps})
 		}
 	}
